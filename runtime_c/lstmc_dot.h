@@ -1,8 +1,8 @@
 /* lstmc runtime: dot products of 8-bit integers in plain C, which defines them for every core.
  *
  * One step multiplies LSTMC_DOT_STEP operands into each of LSTMC_LANES sums. Its weights lie in
- * runs of LSTMC_DOT_RUN for one sum after another, and must not be -128. A core's own header sets
- * the two numbers, and falls back on this one under LSTMC_PORTABLE.
+ * runs of LSTMC_DOT_RUN for one sum after another. Weights or operands may be -128, but not both.
+ * A core's own header sets the two numbers, and falls back on this one under LSTMC_PORTABLE.
  */
 #ifndef LSTMC_DOT_H
 #define LSTMC_DOT_H

@@ -1,5 +1,5 @@
 /* lstmc runtime: lstmc_dot.h for NEON without a dot product instruction. Two products fit 16 bits,
- * as no weight is -128, so sixteen take three instructions. */
+ * as one side is never -128, so sixteen take three instructions. */
 #ifndef LSTMC_DOT_NEON_H
 #define LSTMC_DOT_NEON_H
 

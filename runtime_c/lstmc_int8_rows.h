@@ -48,4 +48,13 @@ LSTMC_INLINE void lstmc_int8_round_centred_row(int8_t *to, float *range, const f
     range[1] = centre;
 }
 
+/* What a weight's offset from zero multiplies. */
+LSTMC_INLINE float lstmc_int8_row_sum(const int8_t *row, ptrdiff_t count)
+{
+    int32_t sum = 0;
+    for (ptrdiff_t i = 0; i < count; i++)
+        sum += row[i];
+    return (float)sum;
+}
+
 #endif

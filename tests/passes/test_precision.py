@@ -12,7 +12,7 @@ from lstmc.ops import fixed_point
 from lstmc.targets import TARGETS
 from lstmc.verify.tools import run_tool
 from tests.passes.sketch import Sketch, operations
-from tests.support import Network, cli, random_inputs, refusal_of
+from tests.support import Network, assert_close, cli, random_inputs, refusal_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 STRICT = "-Wall -Wextra -Wconversion -Wshadow -Wpedantic -Werror"
@@ -25,7 +25,17 @@ def compiled(model, precision, data=None, **options):
     return model.compile(precision=precision.split()[0], **options)
 
 
-def variants():
+def with_zero_points(net, *outputs):
+    """The model with its matrices on all 256 steps of a byte, most of them above zero."""
+    for name, weights in net.weights.items():
+        if weights.ndim > 1:
+            step = np.ptp(weights) / 280
+            net.weights[name] = np.rint(weights / step).clip(-100, 155).astype(np.float32) * step
+            net.weights[name].flat[:2] = -100 * step, 155 * step
+    return lstmc.from_arrays(net.description(*outputs) | {"stored_as": ["uint8"]}, net.weights)
+
+
+def variants(finish=Network.model):
     """A convolution, two LSTMs that share out every option, and a head, in sizes off the tile."""
     net = Network()
     x, mask = net.input("x", 2, 6, 10), net.input("mask", 2, 6, dtype="bool")
@@ -37,7 +47,7 @@ def variants():
     cell = net.cell(9, 9, coupled=True)
     second = net.apply("lstm", {"input": first, **cell}, time_major=False, gate_clip=3)
     x = net.apply("add", {"left": first, "right": second})
-    return net.model(net.apply("activation", {"input": net.dense(x, 9, 5)}, activation="tanh"))
+    return finish(net, net.apply("activation", {"input": net.dense(x, 9, 5)}, activation="tanh"))
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -54,6 +64,27 @@ def test_the_code_is_right_and_loses_little(target, precision):
         # The last step alone is in float.
         assert comparison.error < 1e-7
         assert comparison.allowed < 2e-4
+
+
+@pytest.mark.parametrize("target", [t for t in TARGETS if t not in ("cortex-a72", "cortex-m7")])
+def test_weights_with_zero_points_stay_in_bytes(target):
+    model = variants(with_zero_points)
+    code, inputs = model.compile(target=target), random_inputs(model, 1, (3,))
+    assert [layer.precision for layer in code.report().layers].count("uint8") == 4
+    assert code.verify(inputs, cflags=STRICT).passed
+    assert_close(code.run(inputs), model.evaluate(inputs), atol=0.05)
+
+
+def test_an_embedding_table_with_zero_points_stays_exact_in_bytes():
+    net = Network()
+    ports = {"input": net.weight(500, 32), "indices": net.input("i", 5, dtype="int32")}
+    model, indices = (
+        with_zero_points(net, net.apply("gather", ports)),
+        np.array([0, 1, 250, 499, 7]),
+    )
+    code = model.compile(target="cortex-m55")
+    assert_close(code.run(indices), model.evaluate(indices), atol=1e-6)
+    assert code.report().memory.weights == 500 * (32 + 8)
 
 
 @pytest.mark.parametrize("precision", ["f16", "int8", "int16 calibrated"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lstmc.graph import FLOAT32, Array, DType
-from lstmc.ops.precision import LEVELS, Precision, float_type, integer_grid
+from lstmc.ops.precision import BYTE_PRECISIONS, LEVELS, Precision, byte_grid, float_type
 from lstmc.targets import Target, Tiling
 
 _BITS = np.dtype(np.uint16)
@@ -36,7 +36,7 @@ class Arithmetic:
             return Arithmetic(precision, FLOAT32, lanes, tiling)
         if precision == "half":
             return Arithmetic(precision, _BITS, 2 * lanes, tiling, ("lstmc_half.h",), _BITS)
-        if precision == "int8":
+        if precision in BYTE_PRECISIONS:
             headers = (dot.header, "lstmc_int8_rows.h")
             return Arithmetic(
                 precision, _BYTES, lanes, dot.tiling, headers, _BYTES, dot.step, dot.run
@@ -45,7 +45,11 @@ class Arithmetic:
 
     @property
     def prefix(self) -> str:
-        return f"lstmc_{self.precision}" if self.operands else "lstmc"
+        return f"lstmc_{self.operand_name}" if self.operands else "lstmc"
+
+    @property
+    def operand_name(self) -> str:
+        return "int8" if self.precision in BYTE_PRECISIONS else self.precision
 
     @property
     def in_bursts(self) -> bool:
@@ -55,20 +59,23 @@ class Arithmetic:
     @property
     def takes_gains(self) -> bool:
         """Whether a factor per column can be folded into the weights, or into their scales."""
-        return self.precision in ("f32", "int8")
+        return self.precision in ("f32", *BYTE_PRECISIONS)
 
     def encode(self, matrix: Array, gains: Array | float, *, centred: bool) -> dict[str, Array]:
         """[columns, depth] in the weights' own type and, for integers, what each column needs."""
         if self.precision == "f32":
             return {"weights": (matrix * np.reshape(gains, (-1, 1))).astype(FLOAT32)}
-        if self.precision != "int8":
+        if self.precision not in BYTE_PRECISIONS:
             return {"weights": matrix.astype(float_type(self.precision)).view(_BITS)}
-        grid = integer_grid(matrix)
+        grid = byte_grid(matrix, self.precision)
         assert grid, "validation has checked the weights"
-        levels, scales = grid[0], grid[1] * gains
-        arrays = {"weights": levels, "scales": (scales / LEVELS).astype(FLOAT32)}
+        scales = grid.scales * gains
+        arrays = {"weights": grid.levels, "scales": (scales / LEVELS).astype(FLOAT32)}
         if centred:
-            arrays["totals"] = (scales * levels.sum(axis=1)).astype(FLOAT32)
+            totals = grid.levels.sum(axis=1) + grid.offsets * matrix.shape[1]
+            arrays["totals"] = (scales * totals).astype(FLOAT32)
+        if self.precision == "uint8":
+            arrays["offsets"] = grid.offsets.astype(FLOAT32)
         return arrays
 
     def interleave(self, panel: Array) -> Array:

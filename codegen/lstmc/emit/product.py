@@ -21,8 +21,6 @@ from lstmc.targets import Target
 QUAD = 4
 # A second tile shape doubles the code, so it must save this share of the time.
 _PRICE_OF_A_SHAPE = 0.02
-# A rounded row has its largest magnitude, and its centre.
-_RANGE_SIZE = 2
 ONE_GROUP = Loop("group", 0, 1)
 
 
@@ -140,6 +138,12 @@ class Rounding:
     source: Factor
     ranges: Rows
     centred: bool
+    summed: bool
+
+
+def _range_size(arithmetic: Arithmetic) -> int:
+    """A rounded row has its reach, its centre and, where weights have offsets, its bytes' sum."""
+    return 3 if arithmetic.precision == "uint8" else 2
 
 
 @dataclass(frozen=True)
@@ -147,7 +151,7 @@ class Product:
     """result = activation(start + factors x weights); a start of None is zero.
 
     Bytes that were not `rounded_from` floats give their sums as they are, in 32 bits.
-    `arrays` has the "weights" and, for integers, each column's "scales" and "totals".
+    `arrays` has the "weights" and, for integers, each column's "scales", "totals" and "offsets".
     """
 
     tile: Tile
@@ -168,9 +172,12 @@ class Product:
     def rounding(self) -> Rounding | None:
         if self.rounded_from is None:
             return None
-        ranges = Rows(Address("ranges"), _RANGE_SIZE)
         return Rounding(
-            Loop("row", 0, self.rows), self.rounded_from, ranges, "totals" in self.arrays
+            Loop("row", 0, self.rows),
+            self.rounded_from,
+            Rows(Address("ranges"), _range_size(self.tile.arithmetic)),
+            centred="totals" in self.arrays,
+            summed="offsets" in self.arrays,
         )
 
     @property
@@ -248,9 +255,9 @@ class Products:
         arithmetic = tile.arithmetic
         assert arithmetic.operands
         depth = round_up(source.depth, arithmetic.step)
-        pointer, stride = f"{arithmetic.precision}_rows", round_up(depth, tile.lanes)
+        pointer, stride = f"{arithmetic.operand_name}_rows", round_up(depth, tile.lanes)
         self.reserve(pointer, TensorType((rows * stride,), arithmetic.operands))
-        self.reserve("ranges", TensorType((rows * _RANGE_SIZE,)))
+        self.reserve("ranges", TensorType((rows * _range_size(arithmetic),)))
         return Factor(source.name, Rows(Address(pointer), stride), depth, arithmetic.step)
 
     def reserve(self, pointer: str, kind: TensorType) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from lstmc.graph import Array
 from lstmc.ops.activations import Activation
-from lstmc.ops.precision import integer_grid
+from lstmc.ops.precision import byte_grid
 from lstmc.ops.quantization import Scale
 
 INT32_LIMIT = 2**31 - 1
@@ -67,11 +67,11 @@ class FixedMatrix:
 
     @staticmethod
     def of(weights: Array, bias: Array | float, given: Scale, unit: float) -> "FixedMatrix":
-        grid = integer_grid(weights)
+        grid = byte_grid(weights)
         assert grid, "validation has checked the weights"
-        levels = grid[0].astype(np.int64)
+        levels = grid.levels.astype(np.int64)
         # The step of a row of zeros is arbitrary, and must not set the shift that all rows share.
-        ratios = grid[1] * levels.any(axis=1) * given.scale / unit
+        ratios = grid.scales * levels.any(axis=1) * given.scale / unit
         offsets = np.rint(np.float64(bias) / unit - given.zero_point * levels.sum(axis=1) * ratios)
         norms = np.abs(levels).sum(axis=1)
         reach = norms * -given.levels[0]

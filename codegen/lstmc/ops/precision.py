@@ -7,21 +7,23 @@ them like any others. A layer's `precision` says how they are stored and multipl
     f16, bf16   stored in 16 bits; float32 arithmetic
     half        stored as f16; each row of operands is scaled to 1, and summed in half precision
     int8        stored in 8 bits with a scale per output; each row of operands is rounded to 8 bits
+    uint8       the same, with a zero point per output too; only files bring such weights
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from lstmc.graph import FLOAT32, Array, DType, Fault, TensorType
 from lstmc.ops.base import Attributes, Cost, Layer, Operation, Port, Values
 
-Precision: TypeAlias = Literal["f32", "f16", "bf16", "half", "int8"]
+Precision: TypeAlias = Literal["f32", "f16", "bf16", "half", "int8", "uint8"]
+BYTE_PRECISIONS = ("int8", "uint8")
 
 # The largest integer, on both sides: without -128, two products fit 16 bits.
 LEVELS = 127
-_MOST_INT8_DEPTH = (2**31 - 1) // LEVELS**2
+_MOST_INT8_DEPTH = (2**31 - 1) // (LEVELS * (LEVELS + 1))
 # A sum in half precision is at most the sum of its weights' magnitudes, plus rounding.
 _MOST_HALF_NORM = 2.0**15
 _LEAST_REACH = 2.0**-80
@@ -30,7 +32,7 @@ _GRID_SLACK = 1e-4
 
 
 def rounds_operands(precision: Precision) -> bool:
-    return precision in ("half", "int8")
+    return precision == "half" or precision in BYTE_PRECISIONS
 
 
 def float_type(precision: Precision) -> DType:
@@ -48,47 +50,73 @@ def _rows(weights: Array) -> Array:
 
 def rounded(weights: Array, precision: Precision) -> Array:
     """The nearest weights that this precision holds. The first axis counts outputs."""
-    if precision != "int8":
+    if precision not in BYTE_PRECISIONS:
         with np.errstate(over="ignore"):
             return weights.astype(float_type(precision)).astype(FLOAT32)
-    if integer_grid(weights):
+    if byte_grid(weights, precision):
         return weights
     rows = _rows(weights).astype(np.float64)
     scales = np.maximum(np.abs(rows).max(axis=1, keepdims=True), _LEAST_REACH) / LEVELS
     return np.asarray(np.rint(rows / scales) * scales, FLOAT32).reshape(weights.shape)
 
 
-def integer_grid(weights: Array) -> tuple[Array, Array] | None:
-    """The int8 rows and the scale of each that give these weights, if there are such.
+class ByteGrid(NamedTuple):
+    """Each row of weights is its scale times the sum of its int8 levels and its offset."""
 
-    A row's largest weight is some whole number of steps: 127 if the row has its own scale, and
-    fewer if it shares one with the rest of its tensor.
+    levels: Array
+    scales: Array
+    offsets: Array
+
+
+def byte_grid(weights: Array, precision: Precision = "int8") -> ByteGrid | None:
+    """The bytes that give these weights, if there are such. In int8 the offsets are zero."""
+    rows, symmetric = _rows(weights), precision == "int8"
+    low, high = (bound(rows, axis=1, initial=0).astype(np.float64) for bound in (np.min, np.max))
+    extents = np.maximum(high, -low) if symmetric else high - low
+    if (scales := _steps(rows, extents, LEVELS if symmetric else 2 * LEVELS + 1)) is None:
+        return None
+    divisors = np.where(scales, scales, 1)
+    offsets = np.zeros(len(rows)) if symmetric else np.rint(low / divisors) + LEVELS + 1
+    levels = np.rint(rows / divisors[:, None]) - offsets[:, None]
+    return ByteGrid(levels.astype(np.int8), scales, offsets)
+
+
+def _steps(rows: Array, extents: Array, most: int) -> Array | None:
+    """For each row, a step of which all its weights are whole multiples.
+
+    Its extent is some whole number of steps: `most` if the row has its own scale, and fewer if it
+    shares one with the rest of its tensor.
     """
-    rows = _rows(weights)
-    largest = np.abs(rows).max(axis=1).astype(np.float64)
-    scales, unsolved = np.zeros(len(rows)), np.flatnonzero(largest)
+    steps, unsolved = np.zeros(len(rows)), np.flatnonzero(extents)
 
-    def on_grid(chosen: Array, steps: int, width: int | None) -> Array:
-        levels = rows[chosen, :width] * (steps / largest[chosen, None])
+    def on_grid(chosen: Array, count: int, width: int | None) -> Array:
+        levels = rows[chosen, :width] * (count / extents[chosen, None])
         return np.asarray(chosen[(np.abs(levels - np.rint(levels)) < _GRID_SLACK).all(axis=1)])
 
-    for steps in range(LEVELS, 0, -1):
+    for count in range(most, 0, -1):
         # A few weights rule most rows out, at a fraction of the cost.
-        solved = on_grid(on_grid(unsolved, steps, 8), steps, None)
-        scales[solved] = largest[solved] / steps
+        solved = on_grid(on_grid(unsolved, count, 8), count, None)
+        steps[solved] = extents[solved] / count
         if not (unsolved := np.setdiff1d(unsolved, solved, assume_unique=True)).size:
-            return np.rint(rows / np.where(scales, scales, 1)[:, None]).astype(np.int8), scales
+            return steps
     return None
+
+
+def byte_precision(integers: Array, zero_points: Array) -> Precision:
+    """The precision that holds a file's 8-bit weights."""
+    is_symmetric = np.abs(integers.astype(np.int16) - zero_points).max(initial=0) <= LEVELS
+    return "int8" if is_symmetric else "uint8"
 
 
 def misfit(weights: Array, precision: Precision) -> str | None:
     """Why these weights cannot be multiplied at this precision as they are; None if they can."""
     if precision == "f32":
         return None
-    if precision == "int8":
+    if precision in BYTE_PRECISIONS:
         if weights[0].size > _MOST_INT8_DEPTH:
             return f"a sum of {weights[0].size} products could overflow 32 bits"
-        return None if integer_grid(weights) else "its rows are not whole multiples of a scale"
+        on_grid = byte_grid(weights, precision)
+        return None if on_grid else "its rows are not whole multiples of a scale"
     if not np.array_equal(rounded(weights, precision), weights):
         return f"its values are not exact in {float_type(precision).name}"
     if precision == "half" and np.abs(_rows(weights)).sum(axis=1).max() > _MOST_HALF_NORM:
@@ -113,10 +141,10 @@ def multiply(rows: Array, weights: Array, precision: Precision, *, centred: bool
         return np.asarray(rows @ weights.T)
     high = np.maximum(rows.max(axis=-1, keepdims=True), 0)
     low = np.minimum(rows.min(axis=-1, keepdims=True), 0)
-    centre = (high + low) / 2 if centred and precision == "int8" else 0
+    centre = (high + low) / 2 if centred and precision in BYTE_PRECISIONS else 0
     reach = np.maximum(high - centre, centre - low) + _LEAST_REACH
     unit = (rows - centre) / reach
-    if precision == "int8":
+    if precision in BYTE_PRECISIONS:
         return np.asarray((np.rint(unit * LEVELS) / LEVELS * reach + centre) @ weights.T)
     sums = np.zeros((*rows.shape[:-1], len(weights)), np.float16)
     operands = np.moveaxis(unit.astype(np.float16).astype(np.float64), -1, 0)

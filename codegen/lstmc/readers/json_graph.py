@@ -72,7 +72,7 @@ class _Document(_Graph):
     weights: str | None = None
     scales: dict[str, Scaled] = {}
     # The precisions in which float32 weights that are exact in them are to be stored.
-    stored_as: tuple[Literal["f16", "bf16", "int8"], ...] = ()
+    stored_as: tuple[Literal["f16", "bf16", "int8", "uint8"], ...] = ()
 
 
 _SECTIONS: dict[str | int, type[BaseModel]] = {

@@ -19,7 +19,7 @@ from lstmc.graph import (
     suggest,
 )
 from lstmc.ops.lstm_cell import BIASES, PRECISION_PORTS
-from lstmc.ops.precision import float_type
+from lstmc.ops.precision import byte_precision, float_type
 from lstmc.ops.quantization import Scale
 from lstmc.readers.scales import checked_scale
 
@@ -64,11 +64,7 @@ def with_real_tensors(
     constants = {
         name: _real(name, array, scales.get(name)) for name, array in graph.constants.items()
     }
-    stored = {
-        NARROW_FLOATS.get(array.dtype.name)
-        or ("int8" if name in scales and array.itemsize == 1 else "")
-        for name, array in graph.constants.items()
-    }
+    stored = {_stored_as(array, scales.get(name)) for name, array in graph.constants.items()}
     live = {
         name: _one_scale(name, given, kinds.get(name))
         for name, given in scales.items()
@@ -121,9 +117,20 @@ def _real(name: str, array: Array, given: Scaled | None) -> Array:
         raise refusal(
             f"expected one scale for {name!r}, or one for each index of axis {given.axis}"
         )
-    shape = [-1 if axis == given.axis else 1 for axis in range(array.ndim)] if counts else []
-    steps = array - np.reshape(given.zero_point, shape).astype(np.float64)
-    return np.asarray(steps * np.reshape(given.scale, shape), FLOAT32)
+    scale, zero_point = _broadcast(given, array.ndim)
+    return np.asarray((array - zero_point) * scale, FLOAT32)
+
+
+def _broadcast(given: Scaled, rank: int) -> list[Array]:
+    """The scales and the zero points."""
+    shape = [-1 if axis == given.axis else 1 for axis in range(rank)]
+    return [np.asarray(part, np.float64).reshape(shape) for part in (given.scale, given.zero_point)]
+
+
+def _stored_as(array: Array, given: Scaled | None) -> str:
+    if given and array.itemsize == 1:
+        return byte_precision(array, _broadcast(given, array.ndim)[1])
+    return NARROW_FLOATS.get(array.dtype.name, "")
 
 
 def _one_scale(name: str, given: Scaled, dtype: str | None) -> Scale:

@@ -6,7 +6,7 @@ A later pass fuses what lies between a `dequantize` and a `quantize` into intege
 import numpy as np
 
 from lstmc.graph import FLOAT32, Array, refusal
-from lstmc.ops.precision import LEVELS
+from lstmc.ops.precision import byte_precision
 from lstmc.ops.quantization import Scale
 from lstmc.readers.builder import GraphBuilder
 from lstmc.readers.draft import Value
@@ -44,9 +44,4 @@ def real_weights(builder: GraphBuilder, integers: Array, scale: Array, zero_poin
 def note_weights(builder: GraphBuilder, integers: Array, zero_point: Array) -> None:
     """8-bit matrices are to stay that small in flash."""
     if integers.itemsize == 1 and integers.ndim > 1:
-        builder.stored_as("int8")
-        if np.abs(integers.astype(np.int16) - zero_point).max(initial=0) > LEVELS:
-            builder.note(
-                "Some 8-bit weights are not symmetric about zero, so they take float32 in flash. "
-                "--precision int8 rounds them to symmetric ones."
-            )
+        builder.stored_as(byte_precision(integers, zero_point))

@@ -78,12 +78,12 @@ def test_dynamic_quantization(source, per_channel):
     assert precisions(path, 0.02) == ["f32", "int8", "int8"]
 
 
-def test_dynamic_weights_that_are_not_symmetric_are_right_and_noted(source):
-    quantization.quantize_dynamic(
-        source, path := source.with_stem("dynamic"), weight_type=quantization.QuantType.QUInt8
-    )
-    assert len(precisions(path, 0.03)) == 3
-    assert "not symmetric" in lstmc.load(path).notes[0]
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_dynamic_weights_with_zero_points_stay_in_bytes(source, per_channel):
+    options = {"weight_type": quantization.QuantType.QUInt8, "per_channel": per_channel}
+    quantization.quantize_dynamic(source, path := source.with_stem("dynamic"), **options)
+    # ONNX Runtime gives an LSTM signed weights, whatever was asked for.
+    assert precisions(path, 0.03) == ["uint8", "int8", "uint8"]
 
 
 @pytest.mark.parametrize("activations", ["QInt8", "QUInt8"])

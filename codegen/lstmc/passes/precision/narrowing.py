@@ -10,7 +10,7 @@ from lstmc.graph import FLOAT32, Array, Fault, Graph, ModelError, Node
 from lstmc.ops import OPERATIONS, Layer
 from lstmc.ops.lookup import Indexing
 from lstmc.ops.lstm_cell import PRECISION_PORTS
-from lstmc.ops.precision import Precision, float_type, integer_grid, misfit, rounded
+from lstmc.ops.precision import BYTE_PRECISIONS, Precision, byte_grid, float_type, misfit, rounded
 from lstmc.passes.rewrite import Rewriter, Rule, everywhere, rewrite
 from lstmc.targets import Target
 
@@ -59,7 +59,7 @@ class Narrowing:
         port, depth = next((port, matrix[0].size) for port, matrix in matrices.items())
         exact = (p for p in self._stored if not any(misfit(m, p) for m in matrices.values()))
         precision: Precision = next(exact, "f32") if self.wanted == "f32" else self.wanted
-        if precision == "int8" and depth < _LEAST_ROUNDED_DEPTH:
+        if precision in BYTE_PRECISIONS and depth < _LEAST_ROUNDED_DEPTH:
             if self.wanted == "int8":
                 what = "input weights" if port.startswith("input_to") else "weights"
                 self._note(layer, f"its {what} are {depth} wide, too few to gain from integers")
@@ -135,21 +135,25 @@ class Narrowing:
             nodes.append(replace(layer.node, name=label, inputs=inputs, outputs={"output": result}))
             return result
 
-        if precision != "int8":
+        if precision not in BYTE_PRECISIONS:
             bits = look_up(name, rows.astype(float_type(precision)).view(np.int16))
             widen = {"input": bits}, layer.node.outputs, {"precision": precision}
             return [*nodes, Node(f"{name}.widen", "widen", *widen)]
-        grid = integer_grid(rows)
+
+        def apply(label: str, op: str, inputs: dict[str, str], **attributes: str) -> str:
+            result = rewriter.tensor(label)
+            nodes.append(Node(label, op, inputs, {"output": result}, attributes))
+            return result
+
+        grid = byte_grid(rows, precision)
         assert grid
-        levels, scales = look_up(name, grid[0]), look_up(f"{name}.scales", grid[1])
-        wide = rewriter.tensor(f"{name}.wide")
-        return [
-            *nodes,
-            Node(
-                f"{name}.widen", "cast", {"input": levels}, {"output": wide}, {"dtype": "float32"}
-            ),
-            Node(f"{name}.scale", "multiply", {"left": wide, "right": scales}, layer.node.outputs),
-        ]
+        levels, scales = look_up(name, grid.levels), look_up(f"{name}.scales", grid.scales)
+        steps = apply(f"{name}.widen", "cast", {"input": levels}, dtype="float32")
+        if precision == "uint8":
+            offsets = look_up(f"{name}.offsets", grid.offsets)
+            steps = apply(f"{name}.offset", "add", {"left": steps, "right": offsets})
+        factors = {"left": steps, "right": scales}
+        return [*nodes, Node(f"{name}.scale", "multiply", factors, layer.node.outputs)]
 
 
 def is_kept(layer: str, keep_float: Collection[str]) -> bool:
