@@ -1,7 +1,9 @@
 """Files that Keras and its TFLite converter wrote, against what those frameworks gave for them."""
 
+import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -64,3 +66,15 @@ def test_they_stream(name):
 def test_a_lambda_and_bare_weights_are_refused():
     assert "node 'doubler' (Lambda)" in refusal_of(lstmc.load, FOLDER / "keras3_with_lambda.keras")
     assert "only weights" in refusal_of(lstmc.load, FOLDER / "keras3.weights.h5")
+
+
+def test_attention_under_a_mask_is_refused():
+    message = refusal_of(lstmc.load, FOLDER / "keras3_masked_attention.keras")
+    assert "node 'focus' (Attention): it has a mask" in message
+
+
+def test_a_custom_layer_called_attention_is_not_taken_for_that_of_keras(tmp_path):
+    path = shutil.copy(FOLDER / "keras2_decoder.h5", tmp_path)
+    with h5py.File(path, "r+") as file:
+        file.attrs["model_config"] = file.attrs["model_config"].replace('"use_scale": false, ', "")
+    assert "'custom.Attention' is a custom layer" in refusal_of(lstmc.load, path)

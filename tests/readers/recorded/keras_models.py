@@ -121,6 +121,30 @@ def windows(keras):
     return keras.Model(x, outputs)
 
 
+def decoder(keras):
+    layers = keras.layers
+    x, y = keras.Input((4, 3), name="x"), keras.Input((5, 3), name="y")
+    image, keys = layers.Reshape((2, 3, 2))(x), layers.Dense(3)(y)
+    inner = keras.Input((4, 3))
+    block = keras.Model(inner, layers.MultiHeadAttention(2, 2)(inner, layers.Dense(2)(inner)))
+    outputs = [
+        layers.Conv1DTranspose(2, 3, activation="relu")(x),
+        layers.Conv1DTranspose(2, 5, strides=2, padding="same")(x),
+        layers.Conv1DTranspose(2, 2, strides=3, use_bias=False)(x),
+        layers.Conv2DTranspose(3, (2, 4), strides=(3, 2), padding="same")(image),
+        layers.Attention()([x, x], use_causal_mask=True),
+        *layers.Attention(use_scale=True)([x, y, keys], return_attention_scores=True),
+        layers.Attention(use_scale=True, score_mode="concat")([x, y]),
+        layers.AdditiveAttention()([x, y]),
+        layers.MultiHeadAttention(2, 3, dropout=0.1)(x, y, keys),
+        *layers.MultiHeadAttention(3, 2, 4, use_bias=False, output_shape=(2, 2))(
+            query=x, value=y, use_causal_mask=True, return_attention_scores=True
+        ),
+        block(x),
+    ]
+    return keras.Model([x, y], outputs)
+
+
 def pointwise(keras):
     layers = keras.layers
     x, y = keras.Input((4, 3), name="x"), keras.Input((3,), name="y")
@@ -180,6 +204,12 @@ def nested(keras):
 def with_lambda(keras):
     layers = keras.layers
     return keras.Sequential([keras.Input((3,)), layers.Lambda(lambda x: x * 2, name="doubler")])
+
+
+def masked_attention(keras):
+    x = keras.Input((4, 3))
+    masked = keras.layers.Masking()(x)
+    return keras.Model(x, keras.layers.Attention(name="focus")([masked, masked]))
 
 
 def sequence(keras, **options):

@@ -22,7 +22,12 @@ SAVED = [
         for model in (models.recurrent, models.masks, models.windows, models.pointwise)
         for version, extension in ((2, ".h5"), (3, ".keras"))
     ),
-    *((models.nested, version, extension) for version in (2, 3) for extension in (".h5", ".keras")),
+    *(
+        (model, version, extension)
+        for model in (models.nested, models.decoder)
+        for version in (2, 3)
+        for extension in (".h5", ".keras")
+    ),
     (models.stacked, 3, ".keras"),
     (models.stacked, 3, ".h5"),
     (models.stateful, 3, ".keras"),
@@ -37,6 +42,7 @@ CONVERTED = [
     (models.sequence, 3, None),
     (models.unrolled, 3, 1),
     (models.windows, 3, 1),
+    (models.decoder, 3, 1),
 ]
 
 
@@ -127,6 +133,7 @@ def main(folder):
         save(folder, *entry)
     for entry in CONVERTED:
         convert(folder, *entry)
+    build(models.masked_attention, 3).save(folder / "keras3_masked_attention.keras")
     build(models.stacked, 3).save_weights(folder / "keras3.weights.h5")
 
 

@@ -91,6 +91,18 @@ CASES = [
         dilationHFactor=3,
         fusedActivationFunction=RELU6,
     ),
+    *(
+        case(
+            "TRANSPOSE_CONV",
+            [ints(1, height, width, 3), floats(3, 3, 4, 4), IMAGE, floats(3)],
+            "TransposeConv",
+            padding=padding,
+            strideH=2,
+            strideW=1,
+            fusedActivationFunction=RELU,
+        )
+        for padding, height, width in ((SAME, 12, 4), (SAME, 11, 4), (VALID, 13, 7), (VALID, 14, 7))
+    ),
     case(
         "DEPTHWISE_CONV_2D",
         [IMAGE, floats(1, 2, 3, 8), floats(8)],

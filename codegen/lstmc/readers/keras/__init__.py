@@ -10,6 +10,7 @@ from lstmc.readers.damage import refusing_damage
 from lstmc.readers.interface import DeclaredInput, Pins, fix_inputs
 from lstmc.readers.keras import (
     activations,
+    attention,
     core,
     merging,
     models,
@@ -24,9 +25,11 @@ from lstmc.readers.keras.files import FILE_ERRORS, open_model
 from lstmc.readers.keras.structure import parse_layer
 from lstmc.readers.keras.weights import attach_weights
 
-_FAMILIES = (activations, core, merging, models, normalization, recurrent, reshaping, windows)
+_FAMILIES = (
+    *(activations, attention, core, merging, models),
+    *(normalization, operations, recurrent, reshaping, windows),
+)
 LOWERINGS = {kind: lowering for f in _FAMILIES for kind, lowering in f.LOWERINGS.items()}
-LOWERINGS |= operations.LOWERINGS
 
 
 def read(path: Path, pins: Pins) -> Graph:

@@ -33,7 +33,7 @@ _HARD_SIGMOID_SLOPES = {2: 0.2, 3: 1 / 6}
 # Whether each gives the logarithm. Those that end in _v2 are TensorFlow's.
 _SOFTMAXES = {"softmax": False, "softmax_v2": False, "log_softmax": True, "log_softmax_v2": True}
 # What Keras puts in the place of a masked score.
-_MASKED_SCORE = -1e9
+MASKED_SCORE = -1e9
 
 
 def _named(call: Call, option: str, default: str) -> Any:
@@ -159,7 +159,7 @@ def _softmax(call: Call) -> Tensor:
         ports = {"condition": mask, "then": value}
         return builder.apply("select", {**ports, "otherwise": np.array(otherwise, np.float32)})
 
-    axes, scores = flattened(call.option("axis", -1)), unless_masked(x, _MASKED_SCORE)
+    axes, scores = flattened(call.option("axis", -1)), unless_masked(x, MASKED_SCORE)
     y = along_axes(builder, scores, axes, lambda rows: builder.apply("softmax", {"input": rows}))
     return call.masked(unless_masked(y, 0) if call.version == 3 else y)
 

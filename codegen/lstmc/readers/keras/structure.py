@@ -11,6 +11,12 @@ MODELS = ("Functional", "Model", "Sequential")
 OPERATION = "ops."
 _OWN_MODULES = ("keras", "tf_keras", "tensorflow")
 _OPERATION_LAYERS = ("TFOpLambda", "SlicingOpLambda")
+# Users often give these names to layers of their own. Keras's always store the option beside each.
+_OWN_OPTIONS = {
+    "AdditiveAttention": "use_scale",
+    "Attention": "use_scale",
+    "MultiHeadAttention": "attention_axes",
+}
 
 
 @dataclass(eq=False)
@@ -66,6 +72,8 @@ def _unknown(layer: Layer, model: Layer) -> Fault:
 
 def is_built_in(entry: Mapping[str, Any]) -> bool:
     """Whether a class or function may be Keras's own. An .h5 file gives only its name."""
+    if (own := _OWN_OPTIONS.get(entry["class_name"])) and own not in entry["config"]:
+        return False
     return str(entry.get("module", "keras")).partition(".")[0] in _OWN_MODULES
 
 

@@ -10,6 +10,13 @@ from lstmc.graph import refusal
 from lstmc.readers.keras.files import ModelFile
 from lstmc.readers.keras.structure import MODELS, Layer
 
+_PROJECTIONS = ("query", "key", "value", "output")
+# The layers that these build for themselves. Some releases start their names with an underscore.
+_PARTS = {
+    "LSTM": ["cell/"],
+    "MultiHeadAttention": [f"{mark}{name}_dense/" for name in _PROJECTIONS for mark in ("", "_")],
+}
+
 
 def attach_weights(model: Layer, file: ModelFile) -> None:
     """Fill in `weights` throughout the model."""
@@ -25,10 +32,10 @@ def _from_archive(layer: Layer, path: str, file: ModelFile, seen: dict[object, L
     if (first := seen.setdefault(layer.identity, layer)) is not layer:
         layer.weights, layer.children = first.weights, first.children
         return
-    own = f"{path}cell/" if layer.kind == "LSTM" else path
-    paths = (f"{own}vars/{index}" for index in itertools.count())
-    stored = itertools.takewhile(file.weights.__contains__, paths)
-    layer.weights = [file.weights.array(found) for found in stored]
+    for part in _PARTS.get(layer.kind, [""]):
+        paths = (f"{path}{part}vars/{index}" for index in itertools.count())
+        stored = itertools.takewhile(file.weights.__contains__, paths)
+        layer.weights += map(file.weights.array, stored)
     for option, children in layer.children.items():
         used = Counter[str]()
         for child in children:
@@ -64,6 +71,8 @@ def _from_flat_list(outer: Layer, file: ModelFile) -> None:
     folders: dict[Layer, str] = {}
     for owner, name in zip(owners, names, strict=True):
         folder = posixpath.dirname(name)
+        if owner.kind == "MultiHeadAttention":
+            folder = posixpath.dirname(folder)
         if outer.kind in MODELS and folders.setdefault(owner, folder) != folder:
             raise refusal(
                 f"the weights of {outer.name!r} are not in the order that its layers imply",
@@ -95,6 +104,10 @@ def _counts(layer: Layer) -> tuple[int, int]:
         return 1 if options.get("rms_scaling") else sum(affine), 0
     if kind == "Normalization":
         return 0, 3 * (options.get("mean") is None)
+    if kind == "MultiHeadAttention":
+        return len(_PROJECTIONS) * (1 + options.get("use_bias", True)), 0
+    if kind.endswith("Attention"):
+        return options.get("use_scale", False) + (options.get("score_mode") == "concat"), 0
     if kind in ("Embedding", "PReLU"):
         return 1, 0
     if kind.startswith(("LSTM", "SeparableConv")):

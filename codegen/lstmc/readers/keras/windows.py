@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from lstmc.graph import Array, Shape, refusal
-from lstmc.ops.windows import same_padding
+from lstmc.ops.windows import Sweep, same_padding
 from lstmc.readers.draft import Operand, Value
 from lstmc.readers.keras.activations import Function, activated
 from lstmc.readers.keras.call import Call, Lowering, flattened
 from lstmc.readers.keras.core import per_feature, zeroed
+from lstmc.readers.transposed import kept_by_tensorflow, transposed_convolution
 
 
 def is_channels_first(call: Call) -> bool:
@@ -55,6 +56,10 @@ def _convolve(
         ports: dict[str, Operand] = {"input": x, "weights": weights, "bias": bias}
         return call.builder.apply(op, ports, activation=activation, **attributes)
 
+    return _activated(call, compute)
+
+
+def _activated(call: Call, compute: Callable[[Function], Value]) -> Value:
     if is_channels_first(call) and "softmax" in str(call.option("activation", None)):
         raise refusal(
             "softmax after channels_first is not supported", "Make it a layer of its own."
@@ -73,6 +78,23 @@ def _convolution(call: Call, x: Value) -> Value:
     kernel, bias = call.weights((*window, x.shape[-1] // groups, filters), call.bias_shape(filters))
     weights = np.moveaxis(kernel, -1, 0)
     return _convolve(call, "convolution", x, weights, bias, groups=groups, **geometry)
+
+
+def _transposed(call: Call, x: Value) -> Value:
+    window, strides, dilations = (
+        per_axis(call, option, x.rank - 2) for option in ("kernel_size", "strides", "dilation_rate")
+    )
+    builder, filters = call.builder, call.option("filters")
+    kernel, bias = call.weights((*window, filters, x.shape[-1]), call.bias_shape(filters))
+    call.choice("groups", (1,))
+    same = call.choice("padding", ("valid", "same")) == "same"
+    sweeps = list(map(Sweep, x.shape[1:-1], window, strides, dilations))
+    sizes = (s.size * s.stride + (0 if same else max(s.span - s.stride, 0)) for s in sweeps)
+    kept = list(map(partial(kept_by_tensorflow, same=same), sweeps, sizes))
+    weights = np.moveaxis(kernel, (-1, -2), (0, 1))[None]
+    offsets = None if bias is None else builder.constant(bias)
+    sums = transposed_convolution(builder, x, weights, offsets, sweeps, kept)
+    return _activated(call, partial(builder.activate, sums))
 
 
 def _depthwise_shape(call: Call, x: Value, window: Shape) -> Shape:
@@ -136,6 +158,7 @@ LOWERINGS: dict[str, Lowering] = {
         for name, lowering in _WINDOWED.items()
         for rank in (1, 2)
     },
+    **{f"Conv{rank}DTranspose": partial(_channels_last, _transposed, rank) for rank in (1, 2)},
     **{
         f"Global{name}Pooling{rank}D": partial(_global_pool, kind, rank)
         for name, kind in (("Average", "mean"), ("Max", "max"))

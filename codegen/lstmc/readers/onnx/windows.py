@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from lstmc.graph import FLOAT32, Array, format_shape, refusal, suggest
+from lstmc.graph import format_shape, refusal, suggest
 from lstmc.ops.windows import Sweep, same_padding
 from lstmc.readers.draft import Operand, Value
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
+from lstmc.readers.transposed import transposed_convolution
 
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
@@ -104,44 +105,14 @@ def _kept_outputs(node: OnnxNode, sweeps: Sequence[Sweep]) -> list[slice]:
     return kept
 
 
-def _by_phase(weights: Array, sweeps: Sequence[Sweep]) -> Array:
-    """[groups, depth, filters, window] as [groups, phases, filters, a shorter window, depth]."""
-    lengths = [math.ceil(sweep.span / sweep.stride) for sweep in sweeps]
-    split = [(length, sweep.stride) for length, sweep in zip(lengths, sweeps, strict=True)]
-    spread = np.zeros((*weights.shape[:3], *map(math.prod, split)), FLOAT32)
-    spaced = [slice(0, sweep.span, sweep.dilation) for sweep in sweeps]
-    spread[:, :, :, *spaced] = weights
-    spread = spread.reshape(*weights.shape[:3], *np.ravel(split))
-    taps, phases = range(3, spread.ndim, 2), range(4, spread.ndim, 2)
-    return np.flip(spread, tuple(taps)).transpose(0, *phases, 2, *taps, 1)
-
-
 def _transposed_convolution(node: OnnxNode) -> Value:
-    """The outputs at each phase of the stride are a plain convolution, then interleaved."""
     builder, value, weights = node.builder, _channels_last(node), node.input(1).known("W")
     sweeps, groups = _stated_sweeps(node, weights.shape[2:]), node.attribute("group", 1)
     if groups < 1 or len(weights) % groups:
         raise refusal(f"expected groups that divide the {len(weights)} channels, found {groups}")
-    kept, rank, filters = _kept_outputs(node, sweeps), len(sweeps), weights.shape[1]
-    phased = _by_phase(weights.reshape(groups, -1, *weights.shape[1:]), sweeps)
-    window, strides = phased.shape[-rank - 1 : -1], [sweep.stride for sweep in sweeps]
-    padding = tuple(
-        (taps - 1, max(0, math.ceil(part.stop / sweep.stride) - sweep.size))
-        for taps, part, sweep in zip(window, kept, sweeps, strict=True)
-    )
-    ports: dict[str, Operand] = {
-        "input": value,
-        "weights": phased.reshape(-1, *window, phased.shape[-1]),
-    }
-    result = builder.apply("convolution", ports, groups=groups, padding=padding)
-    batch, *sizes, _ = result.shape
-    result = builder.reshape(result, (batch, *sizes, groups, *strides, filters))
-    pairs = (axis + shift for axis in range(1, rank + 1) for shift in (0, rank + 1))
-    result = builder.transpose(result, (0, *pairs, rank + 1, result.rank - 1))
-    result = builder.reshape(result, (batch, *np.multiply(sizes, strides), -1))
-    result = builder.slice(result, dict(enumerate(kept, 1)))
-    if (bias := node.optional(2)) is not None:
-        result = builder.binary("add", result, bias)
+    grouped = weights.reshape(groups, -1, *weights.shape[1:])
+    kept = _kept_outputs(node, sweeps)
+    result = transposed_convolution(builder, value, grouped, node.optional(2), sweeps, kept)
     return builder.move_axis(result, -1, 1)
 
 

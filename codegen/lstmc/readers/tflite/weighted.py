@@ -9,21 +9,22 @@ import tflite
 
 from lstmc.graph import format_shape, refusal
 from lstmc.ops.resampling import Coordinates, source_positions
-from lstmc.ops.windows import same_padding
+from lstmc.ops.windows import Sweep, same_padding
 from lstmc.readers.draft import Value
 from lstmc.readers.idioms import matrix_product
 from lstmc.readers.tflite.schema import name_of
 from lstmc.readers.tflite.walk import Lowering, TfliteNode, fused_activation
+from lstmc.readers.transposed import kept_by_tensorflow, transposed_convolution
 
 # The interpreter's own limit, as a share of the output's step.
 _BIAS_SCALE_SLACK = 0.02
 
 
-def _check_bias_scale(node: TfliteNode) -> None:
+def _check_bias_scale(node: TfliteNode, x: int = 0, bias: int = 2) -> None:
     """The integer bias is added to the integer sum, so both must have one scale."""
-    if not (node.has(2) and node.tensor(0).is_quantized and node.result.is_quantized):
+    if not (node.has(bias) and node.tensor(x).is_quantized and node.result.is_quantized):
         return
-    expected, found = node.tensor(0).scale.scale * node.tensor(1).scales, node.tensor(2).scales
+    expected, found = node.tensor(x).scale.scale * node.tensor(1).scales, node.tensor(bias).scales
     if (
         not found.size
         or (abs(expected - found) > _BIAS_SCALE_SLACK * node.result.scale.scale).any()
@@ -88,6 +89,22 @@ def _convolution(op: str, table: str, node: TfliteNode) -> Value:
     return _finished(node, node.builder.apply(op, ports, **attributes), options)
 
 
+def _transposed_convolution(node: TfliteNode) -> Value:
+    x, weights = node.input(2, rank=4), node.input(1, rank=4).known("weights")
+    options, shape = node.options("TransposeConv"), node.integers(0, "output_shape")
+    if len(shape) != 4 or min(shape) < 1 or (shape[0], shape[3]) != (x.shape[0], len(weights)):
+        expected = f"[{x.shape[0]}, height, width, {len(weights)}]"
+        raise refusal(f"expected {expected}, found {format_shape(shape)}", port="output_shape")
+    geometry = _window(x, weights.shape[1:3], options)
+    sweeps = list(map(Sweep, x.shape[1:3], weights.shape[1:3], geometry["strides"], (1, 1)))
+    same = geometry["padding"] is not None
+    kept = list(map(partial(kept_by_tensorflow, same=same), sweeps, shape[1:3]))
+    grouped = np.moveaxis(weights, -1, 0)[None]
+    sums = transposed_convolution(node.builder, x, grouped, node.optional(3), sweeps, kept)
+    _check_bias_scale(node, x=2, bias=3)
+    return node.builder.activate(sums, fused_activation(options))
+
+
 def _pool(kind: str, node: TfliteNode) -> Value:
     x, options = node.input(0, rank=4), node.options("Pool2D")
     window = options.FilterHeight(), options.FilterWidth()
@@ -136,4 +153,5 @@ LOWERINGS: dict[str, Lowering] = {
     "MAX_POOL_2D": partial(_pool, "max"),
     "RESIZE_BILINEAR": _resize_bilinear,
     "RESIZE_NEAREST_NEIGHBOR": _resize_nearest,
+    "TRANSPOSE_CONV": _transposed_convolution,
 }

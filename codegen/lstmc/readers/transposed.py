@@ -1,0 +1,62 @@
+"""Transposed convolutions: each phase of the stride is a plain convolution, then interleaved."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from lstmc.graph import FLOAT32, Array
+from lstmc.ops.windows import Sweep, same_padding
+from lstmc.readers.builder import GraphBuilder
+from lstmc.readers.draft import Operand, Value
+
+
+def transposed_convolution(
+    builder: GraphBuilder,
+    x: Value,
+    weights: Array,
+    bias: Value | None,
+    sweeps: Sequence[Sweep],
+    kept: Sequence[slice],
+) -> Value:
+    """Channels are last, and weights are [groups, depth, filters, window].
+
+    `kept` is what the padding leaves of each axis of the full result.
+    """
+    (groups, _, filters), rank = weights.shape[:3], len(sweeps)
+    phased = _by_phase(weights, sweeps)
+    window, strides = phased.shape[-rank - 1 : -1], [sweep.stride for sweep in sweeps]
+    padding = tuple(
+        (taps - 1, max(0, math.ceil(part.stop / sweep.stride) - sweep.size))
+        for taps, part, sweep in zip(window, kept, sweeps, strict=True)
+    )
+    ports: dict[str, Operand] = {
+        "input": x,
+        "weights": phased.reshape(-1, *window, phased.shape[-1]),
+    }
+    result = builder.apply("convolution", ports, groups=groups, padding=padding)
+    batch, *sizes, _ = result.shape
+    result = builder.reshape(result, (batch, *sizes, groups, *strides, filters))
+    pairs = (axis + shift for axis in range(1, rank + 1) for shift in (0, rank + 1))
+    result = builder.transpose(result, (0, *pairs, rank + 1, result.rank - 1))
+    result = builder.reshape(result, (batch, *np.multiply(sizes, strides), -1))
+    result = builder.slice(result, dict(enumerate(kept, 1)))
+    return result if bias is None else builder.binary("add", result, bias)
+
+
+def kept_by_tensorflow(sweep: Sweep, size: int, *, same: bool) -> slice:
+    """It drops what the forward convolution of a result of this size would have padded."""
+    [(before, _)] = same_padding([size], [sweep.taps], [sweep.stride], [sweep.dilation])
+    return slice(before, before + size) if same else slice(0, size)
+
+
+def _by_phase(weights: Array, sweeps: Sequence[Sweep]) -> Array:
+    """[groups, depth, filters, window] as [groups, phases, filters, a shorter window, depth]."""
+    lengths = [math.ceil(sweep.span / sweep.stride) for sweep in sweeps]
+    split = [(length, sweep.stride) for length, sweep in zip(lengths, sweeps, strict=True)]
+    spread = np.zeros((*weights.shape[:3], *map(math.prod, split)), FLOAT32)
+    spaced = [slice(0, sweep.span, sweep.dilation) for sweep in sweeps]
+    spread[:, :, :, *spaced] = weights
+    spread = spread.reshape(*weights.shape[:3], *np.ravel(split))
+    taps, phases = range(3, spread.ndim, 2), range(4, spread.ndim, 2)
+    return np.flip(spread, tuple(taps)).transpose(0, *phases, 2, *taps, 1)
