@@ -162,6 +162,17 @@ def test_what_is_repeated_around_the_steps_is_rolled_too():
     assert counts == {"lstm": 2, "layer_norm": 2, "add": 2, "fully_connected": 1, "softmax": 1}
 
 
+def test_a_head_that_is_repeated_after_a_whole_lstm_is_rolled():
+    net = Sketch()
+    y, weights = net.lstm(net.input("x", 1, 5, 4), 3), net.weight(2, 3)
+    heads = [
+        net.apply("fully_connected", {"input": net.index(y, 1, step), "weights": weights})
+        for step in range(5)
+    ]
+    counts = recognized(net.graph(net.stack(heads, 1)))
+    assert counts == {"lstm": 1, "fully_connected": 1}
+
+
 @pytest.mark.parametrize("optimize", [True, False])
 def test_the_c_is_right_both_ways(optimize):
     assert_c_matches_golden(Model(with_repeats(3)), optimize=optimize)

@@ -1,5 +1,6 @@
 """Files that Keras and its TFLite converter wrote, against what those frameworks gave for them."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -54,13 +55,18 @@ def test_the_c_runs_on_the_tuned_kernel(name):
         assert operations(code._program.graph)["lstm"] == count
 
 
-@pytest.mark.parametrize("name", [n for n in NAMES if "stateful" in n or "stacked" in n])
+@pytest.mark.parametrize("name", [n for n in NAMES if re.search("stateful|stacked|dropping", n)])
 def test_they_stream(name):
     model, inputs, outputs = recorded(name, stream=2)
     [window] = inputs.values()
     [got] = model.evaluate(np.stack(np.split(window[0], window.shape[2] // 2, axis=1))).values()
     joined = np.concatenate(got, axis=1) if "stateful" in name else got[-1]
     np.testing.assert_allclose(joined, outputs[0][0], atol=1e-5)
+
+
+def test_only_variables_that_matter_become_state():
+    assert lstmc.load(FOLDER / "keras3_dropping.tflite").notes == ()
+    assert "variables go on" in lstmc.load(FOLDER / "keras3_stateful.tflite").notes[0]
 
 
 def test_a_lambda_and_bare_weights_are_refused():

@@ -141,6 +141,17 @@ class Graph:
         constants = {name: array for name, array in self.constants.items() if name in needed}
         return replace(self, nodes=tuple(reversed(nodes)), constants=constants)
 
+    def without_idle_state(self) -> "Graph":
+        """Without the states that no output depends on, in this call or any later one."""
+        live: dict[str, State] = {}
+        while True:
+            kept = replace(self, state=live).pruned()
+            read = {*kept.roots, *(name for node in kept.nodes for name in node.reads)}
+            if (found := {k: s for k, s in self.state.items() if k in read}) == live:
+                idle = self.state.keys() - live.keys()
+                return replace(kept, inputs={k: t for k, t in self.inputs.items() if k not in idle})
+            live = found
+
     def with_unique_node_names(self) -> "Graph":
         names = UniqueNames()
         return replace(self, nodes=tuple(replace(n, name=names.claim(n.name)) for n in self.nodes))

@@ -19,6 +19,12 @@ def stacked(keras):
     )
 
 
+def dropping(keras):
+    """Keras 3 keeps the seed of this dropout in a variable, which the converter leaves in."""
+    lstm = keras.layers.LSTM(5, dropout=0.1, recurrent_dropout=0.2)
+    return keras.Sequential([keras.Input((6, 3)), lstm])
+
+
 def stateful(keras):
     layers = keras.layers
     return keras.Sequential(

@@ -38,6 +38,7 @@ CONVERTED = [
     (models.stacked, 2, 1),
     (models.stacked, 3, 1),
     (models.stateful, 3, 1),
+    (models.dropping, 3, 1),
     (models.sequence, 3, 1),
     (models.sequence, 3, None),
     (models.unrolled, 3, 1),

@@ -126,10 +126,22 @@ def test_both_directions(tmp_path, aux, merged, time_major):
     assert_matches_litert(file, tmp_path)
 
 
-def test_a_state_with_another_scale_than_the_output(tmp_path):
-    file = File(integers=True).lstm(VARIANTS[0], fusedActivationFunction=ACTIVATIONS["tanh"])
-    state = file.tensors[file.operators[0].inputs[18]].quantization
-    state.scale, state.zeroPoint = [0.005], [-20]
+def test_a_state_that_starts_in_float16_goes_on_from_call_to_call(tmp_path):
+    file = File().lstm(VARIANTS[0], fusedActivationFunction=ACTIVATIONS["tanh"])
+    for state in file.operators[0].inputs[18:20]:
+        file.operator("DEQUANTIZE", [np.zeros((BATCH, CELLS), np.float16)], [state])
+    file.operators.append(file.operators.pop(0))
+    assert "keep their state" in assert_matches_litert(file, tmp_path).notes[0]
+
+
+@pytest.mark.parametrize("projected", [False, True])
+@pytest.mark.parametrize("tensor", ["state", "output"])
+def test_a_copy_with_another_scale_than_its_integers(tmp_path, tensor, projected):
+    variant = VARIANTS[0] | {"projected": projected}
+    file = File(integers=True).lstm(variant, fusedActivationFunction=ACTIVATIONS["tanh"])
+    [lstm] = file.operators
+    copy = file.tensors[lstm.inputs[18] if tensor == "state" else lstm.outputs[0]].quantization
+    copy.scale, copy.zeroPoint = [0.005], [-20]
     stream = {"t0": file.random.integers(-128, 128, (3, BATCH, STEPS, WIDTH), np.int8)}
     got = file.model(tmp_path).compile().evaluate(stream)
     assert_close(got, interpreted(file.content(), stream), atol=2, rtol=0)

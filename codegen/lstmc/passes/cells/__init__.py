@@ -8,6 +8,7 @@ from lstmc.graph import Graph
 from lstmc.passes.cells import masks, steps
 from lstmc.passes.cells.chains import roll_chains
 from lstmc.passes.cells.loops import lift_loops
+from lstmc.passes.cells.repeats import roll_concat
 from lstmc.passes.editor import Editor
 from lstmc.passes.layout import tidy_layout
 
@@ -17,8 +18,15 @@ __all__ = ["recognize_cells"]
 def recognize_cells(graph: Graph) -> Graph:
     """The bodies of the graph's scans must have been through this already."""
     # Most cells show before the layout is tidied, which then has far fewer nodes to move through.
-    graph = _single_steps(tidy_layout(_single_steps(graph)))
+    graph = _single_steps(tidy_layout(_single_steps(_rolled_heads(graph))))
     return roll_chains(lift_loops(graph))
+
+
+def _rolled_heads(graph: Graph) -> Graph:
+    """Tidying would take the last step of an LSTM from its state, and so set that one apart."""
+    if {"lstm", "concat"} <= {node.op for node in graph.nodes}:
+        return Editor(graph).edit({"concat": [roll_concat]})
+    return graph
 
 
 def _single_steps(graph: Graph) -> Graph:

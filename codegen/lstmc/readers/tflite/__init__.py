@@ -1,5 +1,6 @@
 """Reads TensorFlow Lite (LiteRT) models."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -36,5 +37,10 @@ def _lower(file: ModelFile, interface: Interface) -> Graph:
     builder = GraphBuilder(reserved=names)
     values = builder.interface(interface)
     arguments = [values[main.tensor(index).name] for index in main.arguments]
-    results = Walker(file, builder, LOWERINGS).run_model(arguments)
-    return builder.finish(dict(zip(names, results, strict=True)))
+    results = (walker := Walker(file, builder, LOWERINGS)).run_model(arguments)
+    # Keras 3 counts the seed of an LSTM's dropout on, though nothing draws from it.
+    graph = builder.finish(dict(zip(names, results, strict=True))).without_idle_state()
+    if any(state.name in graph.state for state in walker.carried.values()):
+        note = "The model's variables go on from call to call; a reset restores them."
+        return replace(graph, notes=(*graph.notes, note))
+    return graph

@@ -103,7 +103,6 @@ def _read_variable(node: TfliteNode) -> Value:
             return walker.initial[handle]
         state = node.builder.state_input(handle.name or "variable", walker.initial[handle].type)
         walker.resources[handle] = walker.carried[handle] = state
-        node.builder.note("The model's variables go on from call to call; a reset restores them.")
     return walker.resources[handle]
 
 

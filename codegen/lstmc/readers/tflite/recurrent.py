@@ -18,6 +18,7 @@ from lstmc.ops.lstm_cell import (
 )
 from lstmc.ops.quantization import Scale
 from lstmc.readers.draft import Value
+from lstmc.readers.scales import dequantized, quantized
 from lstmc.readers.tflite.walk import Lowering, TfliteNode, fused_activation
 
 _FAMILIES = (INPUT_WEIGHTS, RECURRENT_WEIGHTS, PEEPHOLES, BIASES)
@@ -65,26 +66,45 @@ def _unidirectional(node: TfliteNode, options: Any, *, time_major: bool, diagona
     for port in ports.keys() & RECURRENT_WEIGHTS.values() if diagonal else ():
         ports[port] = node.builder.constant(np.diag(ports[port].known(port).ravel()))
     attributes = _attributes(options, time_major)
-    if node.tensor(0).is_quantized:
-        attributes |= {"activation": "tanh", "integers": _scales(node, ports)}
     ports |= {"input": node.input(0), **_states(node, ports, 18, time_major)}
-    if "integers" in attributes and not _is_same(node.tensor(18).scale, node.result.scale):
-        ports |= _with_misread_state(node, ports)
+    if node.tensor(0).is_quantized:
+        return _integer_lstm(node, ports, attributes)
+    return _lstm_node(node, ports, attributes)
+
+
+def _lstm_node(node: TfliteNode, ports: Mapping[str, Value], attributes: dict[str, Any]) -> Value:
     results = node.builder.node("lstm", ports, ("output", *STATES.values()), **attributes)
     _store(node, 18, results)
     return results["output"]
+
+
+def _integer_lstm(node: TfliteNode, ports: dict[str, Value], attributes: dict[str, Any]) -> Value:
+    """The kernel copies the same integers to its state and its output, whatever their scales."""
+    integers = _scales(node, ports)
+    written, builder = Scale(**integers["output"]), node.builder
+    if not _is_same(node.tensor(18).scale, written):
+        ports |= _with_misread_state(node, ports, written)
+    output = _lstm_node(node, ports, attributes | {"activation": "tanh", "integers": integers})
+    if _is_same(written, node.result.scale):
+        return output
+    node.note_misread_scale()
+    return dequantized(builder, quantized(builder, output, written), node.result.scale)
 
 
 def _is_same(one: Scale, other: Scale) -> bool:
     return one.zero_point == other.zero_point and math.isclose(one.scale, other.scale, rel_tol=1e-4)
 
 
-def _with_misread_state(node: TfliteNode, ports: Mapping[str, Value]) -> dict[str, Value]:
+def _with_misread_state(
+    node: TfliteNode, ports: Mapping[str, Value], output: Scale
+) -> dict[str, Value]:
     """The converter may give the state another scale than the output whose integers it holds.
 
     The interpreter then reads them by that scale, and these weights do the same.
     """
-    builder, state, output = node.builder, node.tensor(18).scale, node.result.scale
+    builder, state = node.builder, node.tensor(18).scale
+    if NORM_WEIGHTS["output"] in ports:
+        raise refusal("expected the output's scale for its state too", "Quantize the model again.")
     node.note_misread_scale()
     shift, changed = state.scale * (output.zero_point - state.zero_point), {}
     for gate, port in RECURRENT_WEIGHTS.items():
@@ -107,12 +127,8 @@ def _scales(node: TfliteNode, ports: Mapping[str, Value]) -> dict[str, Any]:
         )
     output, state, cell = node.result.scale, node.tensor(18).scale, node.tensor(19).scale
     hidden = inner[_HIDDEN].scale if inner[_HIDDEN].is_quantized else output
-    # The kernel copies these integers to the output as they are.
     written = state if "projection_weights" in ports else hidden
-    if not _is_same(written, output) or (
-        NORM_WEIGHTS["output"] in ports and not _is_same(state, output)
-    ):
-        raise refusal("expected the output's scale for its state too", "Quantize the model again.")
+    output = output if _is_same(written, output) else written
     units = [_GATE_UNIT] * 4
     if NORM_WEIGHTS["output"] in ports:
         units = [gate.scale.scale if gate.is_quantized else _GATE_UNIT for gate in inner[:4]]

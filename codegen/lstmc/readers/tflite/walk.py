@@ -117,7 +117,14 @@ class TfliteNode:
             raise refusal(f"expected a variable tensor without data, found {tensor.name!r}")
         if number not in self.scope:
             self.scope[number] = self.walker.new_variable(number, f"state{index}", shape)
+        elif (start := self.input(index)).array is not None and self._is_dequantized(number):
+            # As float16 files have it. The interpreter dequantizes a constant only once.
+            self.walker.starts[number] = self.builder.reshape(start, shape)
+            self.scope[number] = self.walker.new_variable(number, f"state{index}", shape)
         return self.builder.reshape(self.input(index), shape)
+
+    def _is_dequantized(self, number: int) -> bool:
+        return any(o.kind == "DEQUANTIZE" and number in o.outputs for o in self.graph.operators)
 
 
 def fused_activation(options: Any) -> str:
