@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,10 @@ from lstmc.readers.builder import GraphBuilder
 
 _ROOT = Path(__file__).parent.parent
 _CELLS, _BLOCK, _STEPS = 32, 1000, 1_000_000
+_UNROLLED_STEPS = (100, 1000)
 
 
-def _unrolled(steps: int, path: Path) -> Path:
+def _write_unrolled(steps: int, path: Path) -> None:
     """A cell in arithmetic, once for each step."""
     builder, random = GraphBuilder(), np.random.default_rng(0)
     x = builder.state_input("x", TensorType((1, steps, _CELLS)))
@@ -37,7 +39,14 @@ def _unrolled(steps: int, path: Path) -> Path:
         )
         h = builder.binary("multiply", o, builder.activate(c, "tanh"))
     lstmc.Model(builder.finish({"y": h})).save(path)
-    return path
+
+
+def _write_inputs(folder: Path) -> None:
+    Workload("large", 1120, 1120, 4).model(folder).save(folder / "large.json")
+    for steps in _UNROLLED_STEPS:
+        _write_unrolled(steps, folder / f"{steps}.json")
+    turns = np.arange(_STEPS).reshape(-1, 1, _BLOCK, 1)
+    np.save(folder / "sound.npy", 0.2 * np.sin(turns / 30) * np.sin(turns / 7000))
 
 
 def _measured(label: str, *words: str | Path) -> list[str]:
@@ -54,9 +63,9 @@ def _measured(label: str, *words: str | Path) -> list[str]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, large, sound = Path(name), Path(name, "large.json"), Path(name, "sound.npy")
-        Workload("large", 1120, 1120, 4).model(folder).save(large)
-        turns = np.arange(_STEPS).reshape(-1, 1, _BLOCK, 1)
-        np.save(sound, 0.2 * np.sin(turns / 30) * np.sin(turns / 7000))
+        # A child's peak memory starts from its parent's, so this process must stay small.
+        with ProcessPoolExecutor(1) as writer:
+            writer.submit(_write_inputs, folder).result()
         amp = (_ROOT / "examples/amp/overdrive.nam", f"--stream={_BLOCK}", "--input", sound)
         rows = [
             _measured("`generate`, 10 million weights", "generate", large, "-o", folder / "c"),
@@ -65,13 +74,13 @@ def main() -> None:
                 _measured(
                     f"`generate`, {n:,} unrolled steps",
                     "generate",
-                    _unrolled(n, folder / "u.json"),
+                    folder / f"{n}.json",
                     "-o",
                     folder / "u",
                 )
-                for n in (100, 1000)
+                for n in _UNROLLED_STEPS
             ),
-            _measured("`verify`, a million steps of the amplifier, which hold", "verify", *amp),
+            _measured("`verify`, a million steps of the amplifier", "verify", *amp),
         ]
     print(figures := table(["Work", "Time", "Memory"], rows))
     fill(_ROOT / "docs/limits.md", {"scale": figures})
