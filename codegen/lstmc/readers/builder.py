@@ -28,7 +28,7 @@ class GraphBuilder(GraphDraft):
     def unary(self, op: str, value: Value) -> Value:
         return self._elementwise(op, {"input": value})
 
-    def select(self, condition: Value, then: Value, otherwise: Value) -> Value:
+    def select(self, condition: Value, then: Value, otherwise: Value | Array) -> Value:
         operands = {"condition": condition, "then": then, "otherwise": otherwise}
         return self._elementwise("select", operands)
 

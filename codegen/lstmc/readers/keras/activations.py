@@ -156,8 +156,7 @@ def _softmax(call: Call) -> Tensor:
                 "which Keras would lay along the wrong axes",
                 'Use Activation("softmax"), which leaves the mask alone.',
             )
-        ports = {"condition": mask, "then": value}
-        return builder.apply("select", {**ports, "otherwise": np.array(otherwise, np.float32)})
+        return builder.select(mask, value, np.array(otherwise, np.float32))
 
     axes, scores = flattened(call.option("axis", -1)), unless_masked(x, MASKED_SCORE)
     y = along_axes(builder, scores, axes, lambda rows: builder.apply("softmax", {"input": rows}))

@@ -54,8 +54,7 @@ def per_feature(call: Call, mask: Value) -> Value:
 
 
 def zeroed(call: Call, x: Value, mask: Value) -> Value:
-    ports = {"condition": per_feature(call, mask), "then": x}
-    return call.builder.apply("select", {**ports, "otherwise": np.zeros((), np.float32)})
+    return call.builder.select(per_feature(call, mask), x, np.zeros((), np.float32))
 
 
 def _inactive(call: Call) -> Tensor:

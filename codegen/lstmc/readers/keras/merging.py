@@ -48,8 +48,7 @@ def _average(call: Call) -> Tensor:
 def _where(call: Call, mask: Value | None, then: Value, otherwise: Value) -> Value:
     if mask is None:
         return then
-    ports = {"condition": per_feature(call, mask), "then": then, "otherwise": otherwise}
-    return call.builder.apply("select", ports)
+    return call.builder.select(per_feature(call, mask), then, otherwise)
 
 
 def _multiply(call: Call) -> Tensor:

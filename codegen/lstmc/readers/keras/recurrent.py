@@ -96,7 +96,7 @@ def _started(call: Call, mask: Value, walk: _Pass) -> Value:
     order = np.arange(steps, dtype=np.float32)[:: -1 if walk.backward else 1]
     places = builder.constant(np.expand_dims(order, 1 - walk.time_axis), "places")
     never = np.array(steps, np.float32)
-    valid = builder.apply("select", {"condition": mask, "then": places, "otherwise": never})
+    valid = builder.select(mask, places, never)
     axes = (walk.time_axis,)
     first = builder.apply("reduce", {"input": valid}, kind="min", axes=axes, keep_dims=True)
     return builder.binary("greater_equal", places, first)
