@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from lstmc import Model
+from lstmc.ops.precision import rounded
 from lstmc.passes import simplify
 from lstmc.readers.loops import TensorList, loop
 from lstmc.readers.views import Views
@@ -20,8 +21,11 @@ class Written:
 
     def __init__(self, net, width=WIDTH, order="ifgo", style="fused", **options):
         self.net, self.order, self.style, self.options = net, order, style, options
-        self.w, self.r = net.weight(4 * CELLS, width), net.weight(4 * CELLS, CELLS)
+        self.outputs = options.get("projected", CELLS)
+        self.w, self.r = net.weight(4 * CELLS, width), net.weight(4 * CELLS, self.outputs)
         self.bias, self.peepholes = net.weight(4 * CELLS), [net.weight(CELLS) for _ in range(3)]
+        if "projected" in options:
+            self.projection = net.weight(self.outputs, CELLS), net.weight(self.outputs)
 
     def sums(self, x, h):
         net = self.net
@@ -70,16 +74,30 @@ class Written:
             new = net.binary("add", net.binary("multiply", c, f), new)
         if self.options.get("clipped"):
             new = net.activate(new, {"name": "clip", "alpha": -0.4, "beta": 0.4})
-        return net.binary("multiply", net.activate(new, squash), gate("o", new)), new
+        h = net.binary("multiply", net.activate(new, squash), gate("o", new))
+        return self.project(h) if "projected" in self.options else h, new
+
+    def project(self, h):
+        net, (weights, bias) = self.net, self.projection
+        h = net.apply("fully_connected", {"input": h, "weights": weights})
+        if self.options.get("biased"):
+            h = net.binary("add", h, bias)
+        if self.options.get("clipped"):
+            h = net.binary("maximum", net.binary("minimum", h, 0.125), -0.125)
+        return h
 
 
-def zeros(net):
-    return net.constant(np.zeros((BATCH, CELLS)))
+def zeros(net, width=CELLS):
+    return net.constant(np.zeros((BATCH, width)))
+
+
+def given(net, width):
+    return net.input("s", BATCH, width)
 
 
 def unrolled(net, steps, layers, *, backward=False, start=zeros, between=None, head=None):
     x = net.input("x", BATCH, steps, WIDTH)
-    states, outputs = [(start(net), start(net)) for _ in layers], {}
+    states, outputs = [(start(net, layer.outputs), start(net, CELLS)) for layer in layers], {}
     for t in reversed(range(steps)) if backward else range(steps):
         value = net.index(x, 1, t)
         for number, layer in enumerate(layers):
@@ -128,18 +146,72 @@ def test_every_spelling_of_a_stack(style, folded, variant):
 
 def test_backwards_from_a_given_state():
     net = Sketch()
-    graph = unrolled(
-        net, 4, [Written(net)], backward=True, start=lambda n: n.input("s", BATCH, CELLS)
-    )
-    assert recognized(graph) == {"lstm": 1}
+    assert recognized(unrolled(net, 4, [Written(net)], backward=True, start=given)) == {"lstm": 1}
 
 
 def test_a_learnt_first_state_may_leave_the_first_step_apart():
     net = Sketch()
     graph = unrolled(
-        net, 9, [Written(net)], start=lambda net: net.broadcast(net.weight(CELLS), (BATCH, CELLS))
+        net, 9, [Written(net)], start=lambda net, n: net.broadcast(net.weight(n), (BATCH, n))
     )
     assert recognized(graph)["lstm"] == 2
+
+
+@pytest.mark.parametrize("style", ["fused", "apart", "joined"])
+@pytest.mark.parametrize("start", [zeros, given])
+@pytest.mark.parametrize(("width", "outputs"), [(WIDTH, 2), (CELLS, 2), (CELLS, CELLS), (2, 2)])
+@pytest.mark.parametrize(
+    "variant",
+    [{}, {"biased": True, "folded": True}, {"clipped": True, "peepholes": True, "coupled": True}],
+    ids=str,
+)
+def test_a_projection_joins_its_cell(style, start, width, outputs, variant):
+    net = Sketch()
+    layers = [
+        Written(net, WIDTH, projected=width, style=style, **variant),
+        Written(net, width, projected=outputs, style=style, **variant),
+    ]
+    assert recognized(unrolled(net, 4, layers, start=start)) == {"lstm": 2}
+
+
+def test_a_projection_in_a_loop_joins_its_cell_and_a_head_does_not():
+    net, steps = Sketch(), 5
+    layer, x = Written(net, projected=2, biased=True), net.input("x", steps, BATCH, WIDTH)
+    weights = net.weight(2, 2)
+
+    def body(variables):
+        counter, h, c, outputs = variables
+        t = int(counter.array)
+        h, c = layer.step(net.index(x, 0, t), h, c)
+        head = net.apply("fully_connected", {"input": h, "weights": weights})
+        return [net.constant(t + 1), h, c, outputs.with_item(t, head)]
+
+    variables = [net.constant(0), zeros(net, 2), zeros(net), TensorList(())]
+    *_, outputs = loop(net, variables, lambda v: net.constant(v[0].array < steps), body)
+    graph = net.graph(Views(net).join(outputs.items, 0, new_axis=True))
+    assert recognized(graph) == {"lstm": 1, "fully_connected": 1}
+    assert_c_matches_golden(Model(graph))
+
+
+def test_steps_with_projections_of_their_own_keep_them():
+    net = Sketch()
+    layer, x = Written(net, projected=2), net.input("x", BATCH, WIDTH)
+    state = zeros(net, 2), zeros(net)
+    for _ in range(3):
+        layer.projection = net.weight(2, CELLS), None
+        state = layer.step(x, *state)
+    assert recognized(net.graph(*state))["lstm"] == 3
+
+
+def test_a_product_that_rounds_its_operands_is_no_part_of_a_cell():
+    net = Sketch()
+    weights = rounded(net.weight(CELLS, WIDTH).array, "int8")
+    ports = {"input": net.input("x", BATCH, WIDTH), "weights": weights}
+    z = net.apply("fully_connected", ports, precision="int8")
+    gate = net.activate(z, "sigmoid")
+    cell = net.binary("multiply", gate, net.activate(z, "tanh"))
+    graph = net.graph(net.binary("multiply", gate, net.activate(cell, "tanh")))
+    assert "lstm" not in recognized(graph)
 
 
 def with_repeats(steps):

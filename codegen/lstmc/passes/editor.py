@@ -180,7 +180,8 @@ class Editor(GraphBuilder):
                     self._readers[name].discard(place)
                 tensors += node.reads
 
-    def _latest(self, tensor: str) -> str:
+    def latest(self, tensor: str) -> str:
+        """What has taken a tensor's place."""
         while tensor in self._successor:
             tensor = self._successor[tensor]
         return tensor
@@ -191,7 +192,7 @@ class Editor(GraphBuilder):
         nodes = [self._layers[place].node for place in sorted(self._layers)]
         renamed = {name: name for name in graph.outputs if name not in self._successor}
         for name in graph.outputs:
-            if (latest := self._latest(name)) == name:
+            if (latest := self.latest(name)) == name:
                 continue
             if latest in self._writer and latest not in renamed:
                 renamed[latest] = name
@@ -200,7 +201,7 @@ class Editor(GraphBuilder):
                 nodes.append(Node(name, "reshape", {"input": latest}, {"output": name}, shape))
         state = {}
         for name, kept in graph.state.items():
-            source = self._latest(kept.source)
+            source = self.latest(kept.source)
             state[name] = replace(kept, source=renamed.get(source, source))
         renamed_nodes = tuple(node.renaming(renamed) for node in helpers_marked(nodes))
         edited = replace(graph, nodes=renamed_nodes, constants=self._constants, state=state)

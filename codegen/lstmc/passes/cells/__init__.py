@@ -8,6 +8,7 @@ from lstmc.graph import Graph
 from lstmc.passes.cells import masks, steps
 from lstmc.passes.cells.chains import roll_chains
 from lstmc.passes.cells.loops import lift_loops
+from lstmc.passes.cells.projections import absorb_projections
 from lstmc.passes.cells.repeats import roll_concat
 from lstmc.passes.editor import Editor
 from lstmc.passes.layout import tidy_layout
@@ -19,7 +20,7 @@ def recognize_cells(graph: Graph) -> Graph:
     """The bodies of the graph's scans must have been through this already."""
     # Most cells show before the layout is tidied, which then has far fewer nodes to move through.
     graph = _single_steps(tidy_layout(_single_steps(_rolled_heads(graph))))
-    return roll_chains(lift_loops(graph))
+    return roll_chains(lift_loops(absorb_projections(graph)))
 
 
 def _rolled_heads(graph: Graph) -> Graph:

@@ -109,15 +109,16 @@ def _predecessor(editor: Editor, step: Layer[Any]) -> Layer[Any] | None:
     source = _source(editor, step, "output_state_in")
     if not source or source not in hidden or not _is_one_step(earlier):
         return None
-    return (
-        earlier if _is_only_read_by(editor, cell, step) and _alike(editor, earlier, step) else None
-    )
+    reader = sole_reader(editor, cell)
+    continues = reader is not None and reader.node.name == step.node.name
+    return earlier if continues and _alike(editor, earlier, step) else None
 
 
-def _is_only_read_by(editor: Editor, tensor: str, step: Layer[Any]) -> bool:
+def sole_reader(editor: Editor, tensor: str) -> Layer[Any] | None:
+    """The one layer that needs a tensor, in whatever shape."""
     while len(readers := editor.few_readers(tensor)) == 1 and readers[0].node.op == "reshape":
         tensor = readers[0].tensor("output")
-    return [reader.node.name for reader in readers] == [step.node.name]
+    return readers[0] if len(readers) == 1 else None
 
 
 def _alike(editor: Editor, first: Layer[Any], second: Layer[Any]) -> bool:

@@ -37,15 +37,14 @@ class _Update:
 
 
 def recognize_step(layer: Layer[Any], editor: Editor) -> Replacements | None:
-    kind, views = layer.type("output"), Views(editor)
-    if kind.dtype != FLOAT32 or not kind.rank:
+    if not (hidden := rows_of(layer)):
         return None
-    hidden = View(layer.tensor("output"), np.arange(kind.size).reshape(-1, kind.shape[-1]))
+    views = Views(editor)
     for opening, squashed in operands(views, hidden, "multiply"):
         activation, cell = _activated(views, squashed)
         if not np.array_equal(cell.positions, hidden.positions):
             continue
-        if editor.value(cell.tensor).type.size != kind.size:
+        if editor.value(cell.tensor).type.size != hidden.positions.size:
             continue
         if not (output_gate := _gate(views, opening)) or output_gate.activation == IDENTITY:
             continue
@@ -67,6 +66,22 @@ def recognize_step(layer: Layer[Any], editor: Editor) -> Replacements | None:
                 for view, value in zip((hidden, cell), results.values(), strict=True)
             }
     return None
+
+
+def rows_of(layer: Layer[Any]) -> View | None:
+    """A float output, as [batch, width]."""
+    kind = layer.type("output")
+    if kind.dtype != FLOAT32 or not kind.rank:
+        return None
+    return View(layer.tensor("output"), np.arange(kind.size).reshape(-1, kind.shape[-1]))
+
+
+def unclipped(views: Views, view: View) -> tuple[float, View]:
+    """The limit on both sides of zero that a view is held within, or 0, and what is held."""
+    limits, inner = _clamped(views, view)
+    if limits and math.inf > -limits[0] == limits[1] > 0:
+        return float(limits[1]), inner
+    return 0, view
 
 
 def _spelt(activation: Activation) -> dict[str, Any]:
@@ -116,9 +131,9 @@ def _gate(views: Views, view: View) -> _Gate | None:
 
 
 def _updates(views: Views, cell: View, gating: Activation) -> Iterator[_Update]:
-    limits, unclipped = _clamped(views, cell)
-    if limits and math.inf > -limits[0] == limits[1] > 0:
-        yield from (replace(u, clip=float(limits[1])) for u in _updates(views, unclipped, gating))
+    clip, inner = unclipped(views, cell)
+    if clip:
+        yield from (replace(update, clip=clip) for update in _updates(views, inner, gating))
     yield from (_Update(gates, None) for gates, _ in _admissions(views, cell, gating))
     for kept, added in operands(views, cell, "add"):
         for opening, old in operands(views, kept, "multiply"):

@@ -9,6 +9,7 @@ import numpy as np
 from lstmc.graph import Array
 from lstmc.ops import Layer
 from lstmc.ops.activations import IDENTITY
+from lstmc.ops.precision import rounds_operands
 from lstmc.readers.views import View, Views, broadcast_positions
 
 # No exporter spends more operations on one sum, and an unrolled chain has no end of them.
@@ -89,13 +90,15 @@ def _add_product(views: Views, total: Sum, view: View, factor: Array) -> bool:
     dense = views.builder.writer(view.tensor, "fully_connected")
     if not dense or dense.attributes.activation != IDENTITY:
         return False
+    if rounds_operands(dense.attributes.precision):
+        return False
     units, width = dense.shape("weights")
     rows, columns = np.divmod(view.positions, units)
     if (rows != rows[:, :1]).any() or (columns != columns[0]).any():
         return False
     weights = dense.constant("weights")[columns[0]] * factor[:, None]
     source = views.traced(dense.tensor("input"), rows[:, :1] * width + np.arange(width))
-    for part, taken in _side_by_side(views, source):
+    for part, taken in side_by_side(views, source):
         if (row := constant_row(views, part)) is None:
             _accumulate(total.products, part, weights[:, taken])
         else:
@@ -105,7 +108,7 @@ def _add_product(views: Views, total: Sum, view: View, factor: Array) -> bool:
     return True
 
 
-def _side_by_side(views: Views, rows: View) -> Iterator[tuple[View, Array | slice]]:
+def side_by_side(views: Views, rows: View) -> Iterator[tuple[View, Array | slice]]:
     """The tensors that were joined into these rows, each with its columns."""
     concat = views.builder.writer(rows.tensor, "concat")
     parts = views.parts_holding(concat, rows.positions) if concat else None
