@@ -7,7 +7,7 @@ import pytest
 
 import lstmc
 from tests.readers.tflite.flatbuffer import Flatbuffer, interpreted
-from tests.support import assert_close, random_inputs
+from tests.support import assert_c_matches_golden, assert_close, random_inputs, refusal_of
 
 STEPS, BATCH, WIDTH, CELLS, PROJECTED = 4, 2, 9, 12, 10
 INPUT_STEP, OUTPUT_STEP, HIDDEN_STEP = 0.02, 0.008, 0.007
@@ -124,6 +124,38 @@ def test_both_directions(tmp_path, aux, merged, time_major):
         timeMajor=time_major,
     )
     assert_matches_litert(file, tmp_path)
+
+
+def with_basic_kernel(state, steps=1, cells=CELLS, **options):
+    file = File()
+    x = file.input(BATCH, WIDTH, **options)
+    h, c = (state(file, BATCH, CELLS) for _ in "hc")
+    weights, bias = (file.weights(s, None, None) for s in [(4 * cells, WIDTH + CELLS), 4 * cells])
+    for _ in range(steps):
+        outputs = [file.tensor() for _ in range(4)]
+        file.operator("LSTM", [x, h, weights, bias, c], outputs, "LSTM", kernelType=1, cellClip=0.1)
+        h, c, *_ = outputs
+    return file
+
+
+def variable(file, *shape):
+    return file.tensor(shape, isVariable=True)
+
+
+@pytest.mark.parametrize("state", [variable, File.input])
+@pytest.mark.parametrize("steps", [1, 3])
+def test_the_basic_kernel(tmp_path, state, steps):
+    model = assert_matches_litert(with_basic_kernel(state, steps), tmp_path)
+    assert_c_matches_golden(model)
+    assert bool(model.notes) == (state is variable)
+
+
+def test_a_basic_kernel_that_cannot_be_read_says_why(tmp_path):
+    assert "shape [44, 20] for the weights" in refusal_of(
+        with_basic_kernel(variable, cells=CELLS - 1).model, tmp_path
+    )
+    quantized = with_basic_kernel(variable, dtype="uint8", scale=1 / 128, zero_point=128)
+    assert "in float only" in refusal_of(quantized.model, tmp_path)
 
 
 def test_a_state_that_starts_in_float16_goes_on_from_call_to_call(tmp_path):

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lstmc.graph import refusal
+from lstmc.graph import Shape, refusal
 from lstmc.ops.lstm_cell import (
     AUX_WEIGHTS,
     BIASES,
+    GATES,
     INPUT_WEIGHTS,
     NORM_WEIGHTS,
     PEEPHOLES,
@@ -19,6 +20,7 @@ from lstmc.ops.lstm_cell import (
 from lstmc.ops.quantization import Scale
 from lstmc.readers.draft import Value
 from lstmc.readers.scales import dequantized, quantized
+from lstmc.readers.stacked import StackedCell, sized
 from lstmc.readers.tflite.walk import Lowering, TfliteNode, fused_activation
 
 _FAMILIES = (INPUT_WEIGHTS, RECURRENT_WEIGHTS, PEEPHOLES, BIASES)
@@ -26,6 +28,9 @@ _WEIGHTS = (*(p for f in _FAMILIES for p in f.values()), "projection_weights", "
 # Without layer normalisation, the integer kernel sums each gate in 16 bits of this unit.
 _GATE_UNIT = 2.0**-12
 _HIDDEN = 4
+# The BASIC kernel's order of gates, and its operands for h and c.
+_BASIC_GATES = ("input", "cell", "forget", "output")
+_BASIC_STATES = (1, 4)
 
 
 def _ports(
@@ -137,9 +142,34 @@ def _scales(node: TfliteNode, ports: Mapping[str, Value]) -> dict[str, Any]:
     return {name: scale.model_dump() for name, scale in scales.items()} | limits
 
 
-def _lstm(node: TfliteNode) -> Value:
+def _basic(node: TfliteNode) -> list[Value]:
+    """One matrix for x and h side by side. The kernel reads none of the operator's options."""
+    if node.tensor(0).is_quantized:
+        raise refusal("the BASIC kernel is read in float only", "Convert the model without uint8.")
+    builder, x, matrix = node.builder, node.input(0, rank=2), node.input(2, rank=2)
+    (batch, width), cells = x.shape, matrix.shape[0] // 4
+    weights = sized("the weights", matrix.known("weights"), (4 * cells, width + cells))
+    bias = sized("the bias", node.input(3).known("bias"), (4 * cells,))
+    old = [_basic_state(node, index, (batch, cells)) for index in _BASIC_STATES]
+    rows = np.arange(4 * cells).reshape(4, cells)[list(map(_BASIC_GATES.index, GATES))].ravel()
+    cell = StackedCell(weights[rows, :width], weights[rows, width:], bias[rows])
+    _, *new = cell.run(builder, x, old)
+    for index, state in zip(_BASIC_STATES, new, strict=True):
+        node.scope[node.operator.inputs[index]] = state
+    joined = builder.concat([x, old[0]], 1)
+    sums = builder.apply("fully_connected", {"input": joined, "weights": matrix, "bias": bias})
+    return [*new, joined, sums]
+
+
+def _basic_state(node: TfliteNode, index: int, shape: Shape) -> Value:
+    """Unlike the full kernel's, it may be an input of the model or an earlier result."""
+    given = not node.tensor(index).is_variable and node.operator.inputs[index] in node.scope
+    return node.input(index) if given else node.state(index, shape)
+
+
+def _lstm(node: TfliteNode) -> Value | list[Value]:
     if (options := node.options("LSTM")).KernelType():
-        raise refusal("the BASIC kernel is not supported", "Convert with a current TensorFlow.")
+        return _basic(node)
     return _unidirectional(node, options, time_major=True, diagonal=False)
 
 
