@@ -193,6 +193,24 @@ def test_a_projection_in_a_loop_joins_its_cell_and_a_head_does_not():
     assert_c_matches_golden(Model(graph))
 
 
+@pytest.mark.parametrize("shape", [(BATCH, CELLS), (1, BATCH, CELLS)])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_projection_that_is_repeated_over_the_whole_sequence_joins_its_cell(order, shape):
+    net = Sketch()
+    layer, x = Written(net, projected=2), net.input("x", BATCH, 4, WIDTH)
+    project, unprojected, state = layer.project, [], (zeros(net, 2), zeros(net))
+
+    def noted(h):
+        unprojected.append(h)
+        return net.reshape(project(net.reshape(h, shape)), (BATCH, 2))
+
+    layer.project = noted
+    for t in range(4)[::order]:
+        state = layer.step(net.index(x, 1, t), *state)
+    sequence = net.transpose(net.stack(unprojected[::order], 0), (1, 0, 2))
+    assert recognized(net.graph(project(sequence))) == {"lstm": 1}
+
+
 def test_steps_with_projections_of_their_own_keep_them():
     net = Sketch()
     layer, x = Written(net, projected=2), net.input("x", BATCH, WIDTH)

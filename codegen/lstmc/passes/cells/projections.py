@@ -12,7 +12,7 @@ from lstmc.passes.cells.chains import sole_reader
 from lstmc.passes.cells.steps import rows_of, unclipped
 from lstmc.passes.cells.sums import read_sum, side_by_side
 from lstmc.passes.editor import Editor, Replacements
-from lstmc.readers.draft import Operand
+from lstmc.readers.draft import Operand, Value
 from lstmc.readers.views import View, Views
 
 # A product, its bias, or a clip.
@@ -48,7 +48,53 @@ class _Source:
 def absorb_projections(graph: Graph) -> Graph:
     if not any(map(_is_plain_step, layers(graph))):
         return graph
-    return Editor(graph).edit(dict.fromkeys(_LAST_OPERATIONS, (_absorb,)))
+    rules = dict.fromkeys(_LAST_OPERATIONS, (_absorb,))
+    return Editor(graph).edit({**rules, "fully_connected": (_absorb, _step_by_step)})
+
+
+def _step_by_step(layer: Layer[Any], editor: Editor) -> Value | None:
+    """LiteRT's converter projects every step's h a second time, all in one product."""
+    views, (width, cells) = Views(editor), layer.shape("weights")
+    given = views.of(layer.tensor("input"))
+    if not (concat := editor.writer(given.tensor, "concat")):
+        return None
+    parts = list(map(editor.value, concat.tensors("inputs")))
+    if not parts[0].shape[-1] == concat.shape("output")[-1] == cells:
+        return None
+    # The step that runs last has no product of its own, and it may be at either end.
+    if not any(_own_product(editor, views, part, layer) for part in (parts[0], parts[-1])):
+        return None
+    rows, columns = np.divmod(given.positions.reshape(-1, cells), cells)
+    if (rows != rows[:, :1]).any() or (columns != np.arange(cells)).any():
+        return None
+
+    def projected(part: Value) -> Value:
+        own = _own_product(editor, views, part, layer)
+        product = own or editor.redo(layer, {"input": part})["output"]
+        return editor.reshape(product, (*part.shape[:-1], width))
+
+    steps = editor.concat(list(map(projected, parts)), concat.attributes.axis)
+    wanted = View(steps.name, rows[:, :1] * width + np.arange(width))
+    return editor.reshape(views.fetch(wanted), layer.shape("output"))
+
+
+def _own_product(editor: Editor, views: Views, part: Value, dense: Layer[Any]) -> Value | None:
+    """What `dense` would make of a part that is a step's h, if another layer has made it."""
+    h = views.of(part.name)
+    if not editor.writer(h.tensor, "lstm") or h.key != views.of(h.tensor).key:
+        return None
+    readers = editor.few_readers(h.tensor)
+    while readers:
+        reader = readers.pop()
+        if reader.node.op == "reshape":
+            readers += editor.few_readers(reader.tensor("output"))
+        elif _parameters(reader) == _parameters(dense):
+            return editor.operand(reader, "output")
+    return None
+
+
+def _parameters(layer: Layer[Any]) -> tuple[object, ...]:
+    return layer.node.op, layer.attributes, {**layer.node.inputs, "input": None}
 
 
 def _absorb(layer: Layer[Any], editor: Editor) -> Replacements | None:
