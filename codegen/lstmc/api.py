@@ -21,7 +21,7 @@ from lstmc.measure.benchmark import Benchmark, benchmark, typical_inputs
 from lstmc.measure.cycles import Progress
 from lstmc.measure.page import measured_page
 from lstmc.measure.report import Report, report
-from lstmc.passes import Precision, Reduction, as_stream, keep_state, pack, simplify
+from lstmc.passes import Precision, Reduction, as_stream, in_place_pairs, keep_state, pack, simplify
 from lstmc.passes.precision.fusion import interface_scales
 from lstmc.readers import Pins, json_graph, read_model, state_dict
 from lstmc.targets import DEFAULT_TARGET, TARGETS
@@ -214,7 +214,8 @@ class Code:
             scales = interface_scales(exact, of_floats=False)
             scales |= interface_scales(reduced, of_floats=True) if samples else {}
             packed = pack(reduced, optimize=settings.optimize)
-            self._program = Program(packed, replace(settings, scales=scales))
+            pairs = in_place_pairs(exact, simple)
+            self._program = Program(packed, replace(settings, scales=scales), pairs)
         self._references = References(
             exact if reduced is simple else reduced,
             exact,

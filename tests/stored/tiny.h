@@ -46,7 +46,7 @@ typedef struct tiny_context {
 void tiny_reset(tiny_context *context);
 
 /* Runs the model once. Arrays are flat, in row-major order, with the sizes above. They must not
- * overlap, except that an LSTM's state output may be the very array of its state input. */
+ * overlap. */
 void tiny_run(tiny_context *context, const float *x, float *y0);
 
 #ifdef __cplusplus

@@ -1,7 +1,7 @@
 """The whole C program as data: its interface, context, weights and functions, all named."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lstmc.emit import c_text
 from lstmc.emit.arena import Arena, Frame, aligned_size
@@ -9,7 +9,7 @@ from lstmc.emit.kernel import Settings
 from lstmc.emit.loops import Address
 from lstmc.emit.scan import PLANNERS, ScanPlan
 from lstmc.emit.schedule import Schedule, Step
-from lstmc.graph import FLOAT32, Array, DType, Graph, TensorType, UniqueNames
+from lstmc.graph import FLOAT32, Array, DType, Graph, Node, TensorType, UniqueNames
 from lstmc.ops.quantization import Scale
 
 _ACTIVATION_HEADERS = {"accurate": "lstmc_sigmoid.h", "fast": "lstmc_sigmoid_fast.h"}
@@ -67,9 +67,16 @@ class Function:
 
 
 class Program:
-    """Everything that the templates print, and that reports measure."""
+    """Everything that the templates print, and that reports measure.
 
-    def __init__(self, graph: Graph, settings: Settings) -> None:
+    `in_place` has the pairs of an input and an output that the caller may pass as one array.
+    """
+
+    def __init__(
+        self, graph: Graph, settings: Settings, in_place: tuple[tuple[str, str], ...] = ()
+    ) -> None:
+        self.in_place = in_place
+        graph = _converting_last(graph, {result for _, result in in_place} & settings.scales.keys())
         self.graph, self.settings, self.name = graph, settings, settings.name
         self.weights: dict[str, Array] = {}
         self._by_content: dict[tuple[DType, bytes], str] = {}
@@ -79,7 +86,7 @@ class Program:
         )
         self._identifiers = UniqueNames(["context", *own])
         self._macros = UniqueNames()
-        self._schedule = Schedule(graph, settings, PLANNERS)
+        self._schedule = Schedule(graph, settings, PLANNERS, in_place)
         self.arena = Arena(self._schedule)
         self.inputs = [self._argument(name, kind) for name, kind in graph.arguments.items()]
         self.outputs = [self._argument(name, kind) for name, kind in graph.results.items()]
@@ -104,6 +111,13 @@ class Program:
             "lstmc_activations.h",
             *dict.fromkeys(own),
         ]
+
+    @property
+    def shared_arguments(self) -> list[tuple[Argument, Argument]]:
+        """The arguments of each pair in `in_place`."""
+        inputs = {argument.tensor: argument for argument in self.inputs}
+        outputs = {argument.tensor: argument for argument in self.outputs}
+        return [(inputs[source], outputs[result]) for source, result in self.in_place]
 
     @property
     def takes_integers_too(self) -> bool:
@@ -183,6 +197,19 @@ class Program:
         calls = self._calls(kernel.plan.frame) if isinstance(kernel.plan, ScanPlan) else []
         self.functions.append(Function(symbol, step, parameters, weights, calls))
         return self.functions[-1]
+
+
+def _converting_last(graph: Graph, outputs: set[str]) -> Graph:
+    """With the `dequantize` nodes of these outputs at the end, where every input has been read.
+
+    They then write straight to the caller, as NAME_run_quantized needs: it puts copies of the
+    integers in their place.
+    """
+
+    def is_conversion(node: Node) -> bool:
+        return node.op == "dequantize" and not outputs.isdisjoint(node.writes)
+
+    return replace(graph, nodes=tuple(sorted(graph.nodes, key=is_conversion)))
 
 
 def _scratch_name(dtype: DType) -> str:

@@ -1,15 +1,13 @@
 """Turns a graph into a list of kernel calls, and decides which may write straight to the caller."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from lstmc.emit.kernel import Alias, Kernel, Planner, Settings
 from lstmc.emit.kernels.copy import whole_copy
-from lstmc.graph import Graph, Node, TensorType, UniqueNames, tensor_names
-from lstmc.ops import OPERATIONS, layers
-from lstmc.ops.layout import Movement
-from lstmc.ops.lstm_cell import STATES
+from lstmc.graph import Graph, Node, TensorType, UniqueNames
+from lstmc.ops import layers
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,18 @@ class Destination:
 
 
 class Schedule:
-    """Every tensor is a run of a *base*: an input, a constant, or what one step writes."""
+    """Every tensor is a run of a *base*: an input, a constant, or what one step writes.
 
-    def __init__(self, graph: Graph, settings: Settings, planners: Mapping[str, Planner]) -> None:
+    `in_place` has the pairs of an input and an output that the caller may pass as one array.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        settings: Settings,
+        planners: Mapping[str, Planner],
+        in_place: Sequence[tuple[str, str]] = (),
+    ) -> None:
         self.graph = graph
         self.types: dict[str, TensorType] = dict(graph.types)
         self.steps: list[Step] = []
@@ -52,7 +59,7 @@ class Schedule:
                 self._aliases[planned.tensor] = base, offset + planned.offset
             else:
                 self._append(Step(layer.node.name, planned, layer.node))
-        self._deliver()
+        self._deliver(_destinations(graph, in_place))
 
     def locate(self, tensor: str) -> tuple[str, int]:
         """A tensor's base, and its offset there."""
@@ -86,10 +93,10 @@ class Schedule:
         self._append(Step(label, whole_copy(tensor, copy, self.types[tensor])))
         return copy
 
-    def _deliver(self) -> None:
+    def _deliver(self, destinations: Iterator[Destination]) -> None:
         """Give each destination a base of its own or, if that is written too early, a late copy."""
         owners: dict[str, Destination] = {}
-        for destination in _destinations(self.graph):
+        for destination in destinations:
             base, _ = self.locate(destination.tensor)
             if base not in self.writer or base in owners or not self._is_whole(destination.tensor):
                 base = self._copy(destination.tensor, f"copy to {destination.name}")
@@ -100,46 +107,9 @@ class Schedule:
             self.destinations[base] = destination
 
 
-def _destinations(graph: Graph) -> Iterator[Destination]:
+def _destinations(graph: Graph, in_place: Sequence[tuple[str, str]]) -> Iterator[Destination]:
     for name, state in graph.state.items():
         yield Destination("state", name, state.source, frozenset({name}))
-    shared: dict[str, set[str]] = defaultdict(set)
-    for node in graph.nodes:
-        for state_in, state_out in _state_pairs(node):
-            sources = _moved(graph, state_in, forwards=False) & graph.arguments.keys()
-            for tensor in _moved(graph, state_out, forwards=True) if sources else ():
-                shared[tensor] |= sources
     for name in graph.outputs:
-        # The interface lets the caller pass one array for an LSTM's state input and output.
-        size = graph.types[name].size
-        same = frozenset(source for source in shared[name] if graph.types[source].size == size)
-        yield Destination("output", name, name, same)
-
-
-def _state_pairs(node: Node) -> Iterator[tuple[str, str]]:
-    """The tensors from which a recurrence starts, each with one that holds its last value."""
-    for state_in, state_out in (
-        *STATES.items(),
-        ("output_state_in", "output"),
-        ("initial", "final"),
-    ):
-        if state_in in node.inputs and state_out in node.outputs:
-            starts, ends = (
-                tensor_names(node.inputs[state_in]),
-                tensor_names(node.outputs[state_out]),
-            )
-            yield from zip(starts, ends, strict=True)
-
-
-def _moved(graph: Graph, tensor: str, *, forwards: bool) -> set[str]:
-    """The tensors that a tensor's elements go to, or come from, without arithmetic."""
-    found, pending = {tensor}, [tensor]
-    while pending:
-        name = pending.pop()
-        producers = [graph.producers[name]] if name in graph.producers else []
-        for node in graph.consumers[name] if forwards else producers:
-            if isinstance(OPERATIONS[node.op], Movement):
-                fresh = set(node.writes if forwards else node.reads) - found
-                found |= fresh
-                pending += fresh
-    return found
+        shared = frozenset(source for source, result in in_place if result == name)
+        yield Destination("output", name, name, shared)

@@ -13,10 +13,20 @@ from lstmc.passes.norms import recognize_layer_norms
 from lstmc.passes.precision import Precision, Reduction
 from lstmc.passes.rewrite import everywhere
 from lstmc.passes.state import keep_state
+from lstmc.passes.state_pairs import state_pairs
 from lstmc.passes.time import chunk_stacks, histories_as_padding, interface_axes, stream
 from lstmc.passes.weights import fold_into_weights, simplify_convolutions
 
-__all__ = ["Precision", "Reduction", "as_stream", "keep_state", "pack", "simplify", "time_axes"]
+__all__ = [
+    "Precision",
+    "Reduction",
+    "as_stream",
+    "in_place_pairs",
+    "keep_state",
+    "pack",
+    "simplify",
+    "time_axes",
+]
 
 Pass = Callable[[Graph], Graph]
 
@@ -55,6 +65,11 @@ def time_axes(graph: Graph) -> dict[str, int]:
 def simplify(graph: Graph, *, optimize: bool) -> Graph:
     """The same interface and meaning, in operations that have kernels."""
     return _applied(graph, (*_LOWERINGS, *(_OPTIMIZATIONS if optimize else ())))
+
+
+def in_place_pairs(exact: Graph, simple: Graph) -> tuple[tuple[str, str], ...]:
+    """The inputs and outputs that may be one array. `simple` is what `simplify` made of `exact`."""
+    return state_pairs([_applied(exact, _LOWERINGS), simple])
 
 
 def pack(graph: Graph, *, optimize: bool) -> Graph:

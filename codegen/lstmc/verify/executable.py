@@ -42,15 +42,19 @@ class Executable:
     path: Path
     toolchain: Toolchain
 
-    def run(self, streams: Sequence[Calls]) -> list[Calls]:
-        """The outputs of each stream of calls; every stream starts from a reset."""
+    def run(self, streams: Sequence[Calls], *, in_place: bool = False) -> list[Calls]:
+        """The outputs of each stream of calls; every stream starts from a reset.
+
+        `in_place` passes one array for the input and the output of each state.
+        """
         graph = self.program.graph
+        command = b"p" if in_place else b"c"
         records = []
         for calls in streams:
             records.append(b"r")
             for call in calls:
                 arrays = (np.asarray(call[k], t.dtype) for k, t in graph.arguments.items())
-                records += [b"c", *(array.tobytes() for array in arrays)]
+                records += [command, *(array.tobytes() for array in arrays)]
         answer = self._answer(b"".join(records), sum(map(len, streams)))
         expected = sum(map(len, streams)) * sum(kind.nbytes for kind in graph.results.values())
         if len(answer) != expected:
@@ -114,6 +118,16 @@ class Executable:
         return "no known function"
 
 
+def _shared_arrays(program: Program) -> dict[int, int]:
+    """For an input's position, that of the output whose array it shares. The first pair wins."""
+    shared: dict[int, int] = {}
+    for source, result in program.shared_arguments:
+        position = program.outputs.index(result)
+        if position not in shared.values():
+            shared.setdefault(program.inputs.index(source), position)
+    return shared
+
+
 @contextmanager
 def built_executable(
     program: Program, sources: Mapping[str, bytes], toolchain: Toolchain
@@ -121,6 +135,6 @@ def built_executable(
     """The very library that `lstmc build` makes, ready to run."""
     with built_library(program.name, sources, toolchain) as library:
         harness = library.with_name("lstmc_harness.c")
-        harness.write_text(render("harness.c", program=program))
+        harness.write_text(render("harness.c", program=program, shared=_shared_arrays(program)))
         path = toolchain.link([harness, library], library.parent, harness.with_suffix(""))
         yield Executable(program, path, toolchain)
