@@ -21,7 +21,7 @@ from lstmc.measure.benchmark import Benchmark, benchmark, typical_inputs
 from lstmc.measure.cycles import Progress
 from lstmc.measure.page import measured_page
 from lstmc.measure.report import Report, report
-from lstmc.passes import Precision, Reduction, as_stream, in_place_pairs, keep_state, pack, simplify
+from lstmc.passes import Precision, Reduction, as_stream, in_place_pairs, keep_state, pack, prepare
 from lstmc.passes.precision.fusion import interface_scales
 from lstmc.readers import Pins, json_graph, read_model, state_dict
 from lstmc.targets import DEFAULT_TARGET, TARGETS
@@ -205,11 +205,10 @@ class Code:
     def __init__(
         self, model: Model, settings: Settings, reduction: Reduction, samples: list[Calls] | None
     ) -> None:
-        self._model, self._reduction, exact = model, reduction, model._graph
+        self._model, exact = model, model._graph
         with blame(model._file):
-            simple = simplify(exact, optimize=settings.optimize)
-            if samples:
-                self._reduction = reduction = reduction.calibrated(simple, samples)
+            simple, reduction = prepare(exact, reduction, samples, optimize=settings.optimize)
+            self._reduction = reduction
             self._network = reduced = reduction.apply(simple)
             scales = interface_scales(exact, of_floats=False)
             scales |= interface_scales(reduced, of_floats=True) if samples else {}

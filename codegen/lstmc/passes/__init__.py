@@ -10,12 +10,12 @@ from lstmc.passes.concats import split_wide_concats
 from lstmc.passes.constants import drop_zero_states, fold_constants
 from lstmc.passes.layout import simplify_layout, tidy_layout
 from lstmc.passes.norms import recognize_layer_norms
-from lstmc.passes.precision import Precision, Reduction
+from lstmc.passes.precision import Precision, Reduction, Streams, fold_for_float
 from lstmc.passes.rewrite import everywhere
 from lstmc.passes.state import keep_state
 from lstmc.passes.state_pairs import state_pairs
 from lstmc.passes.time import chunk_stacks, histories_as_padding, interface_axes, stream
-from lstmc.passes.weights import fold_into_weights, simplify_convolutions
+from lstmc.passes.weights import simplify_convolutions
 
 __all__ = [
     "Precision",
@@ -24,6 +24,7 @@ __all__ = [
     "in_place_pairs",
     "keep_state",
     "pack",
+    "prepare",
     "simplify",
     "time_axes",
 ]
@@ -43,7 +44,6 @@ _OPTIMIZATIONS: tuple[Pass, ...] = (
     simplify_convolutions,
     simplify_layout,
     recognize_layer_norms,
-    fold_into_weights,
 )
 
 # These hide layers from the passes that look for them, so they follow the choice of precision.
@@ -63,8 +63,16 @@ def time_axes(graph: Graph) -> dict[str, int]:
 
 
 def simplify(graph: Graph, *, optimize: bool) -> Graph:
-    """The same interface and meaning, in operations that have kernels."""
-    return _applied(graph, (*_LOWERINGS, *(_OPTIMIZATIONS if optimize else ())))
+    """The same interface and meaning, in operations that have kernels, for float32."""
+    return _applied(graph, (*_LOWERINGS, *((*_OPTIMIZATIONS, fold_for_float) if optimize else ())))
+
+
+def prepare(
+    graph: Graph, reduction: Reduction, streams: Streams | None, *, optimize: bool
+) -> tuple[Graph, Reduction]:
+    """As `simplify`, for any precision. The reduction that comes back applies to that graph."""
+    simple = _applied(graph, (*_LOWERINGS, *(_OPTIMIZATIONS if optimize else ())))
+    return reduction.prepare(simple, streams, fold=optimize)
 
 
 def in_place_pairs(exact: Graph, simple: Graph) -> tuple[tuple[str, str], ...]:

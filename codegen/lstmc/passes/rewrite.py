@@ -52,6 +52,10 @@ def rewrite(graph: Graph, rules: Mapping[str, Rule]) -> Graph:
 
 def everywhere(step: Callable[[Graph], Graph], graph: Graph) -> Graph:
     """Apply a pass to the bodies of a graph's scans, innermost first, and then to the graph."""
+    return step(in_bodies(step, graph))
+
+
+def in_bodies(step: Callable[[Graph], Graph], graph: Graph) -> Graph:
     if any(node.op == "scan" for node in graph.nodes):
         nodes = (
             replace(node, body=everywhere(step, node.body))
@@ -60,4 +64,4 @@ def everywhere(step: Callable[[Graph], Graph], graph: Graph) -> Graph:
             for node in graph.nodes
         )
         graph = replace(graph, nodes=tuple(nodes))
-    return step(graph)
+    return graph

@@ -5,7 +5,8 @@ Batch normalisation and a separate bias both arrive here as products and sums wi
 
 import math
 from dataclasses import dataclass
-from typing import Any, get_args
+from functools import partial
+from typing import Any, Protocol, get_args
 
 import numpy as np
 
@@ -32,15 +33,25 @@ def simplify_convolutions(graph: Graph) -> Graph:
     return Editor(graph).edit({"convolution": [_as_fully_connected]})
 
 
-def fold_into_weights(graph: Graph) -> Graph:
+class FoldPolicy(Protocol):
+    """Whether a layer may take an affine into its weights. Rounding them can make that costly."""
+
+    def may_follow(self, layer: Layer[Any], affine: "Affine") -> bool:
+        """For the affine of its output."""
+
+    def may_precede(self, layer: Layer[Any], affine: "Affine", editor: Editor) -> bool:
+        """For the affine that makes its input."""
+
+
+def fold_into_weights(graph: Graph, policy: FoldPolicy) -> Graph:
     """The layer before a scale or shift takes it if it can, and otherwise the layer after."""
     return Editor(graph).edit(
         {
-            **{op: [_affine_into_source] for op in _AFFINE},
+            **{op: [partial(_affine_into_source, policy)] for op in _AFFINE},
             "activation": [_activation_into_source],
-            "fully_connected": [_affine_into_product],
-            "convolution": [_affine_into_product],
-            "lstm": [_affine_into_lstm],
+            "fully_connected": [partial(_affine_into_product, policy)],
+            "convolution": [partial(_affine_into_product, policy)],
+            "lstm": [partial(_affine_into_lstm, policy)],
         }
     )
 
@@ -60,15 +71,16 @@ def _activation_of(layer: Layer[Any]) -> Any:
 
 
 @dataclass(frozen=True)
-class _Affine:
+class Affine:
     """source x scale + shift, with one of each for every index of the last axis."""
 
+    name: str
     source: Value
     scale: Array
     shift: Array
 
     @staticmethod
-    def of(layer: Layer[Any], editor: Editor) -> "_Affine | None":
+    def of(layer: Layer[Any], editor: Editor) -> "Affine | None":
         left, right = editor.operand(layer, "left"), editor.operand(layer, "right")
         source, constant = (left, right) if left.array is None else (right, left)
         result = layer.type("output")
@@ -80,15 +92,15 @@ class _Affine:
         ones, zeros = np.ones_like(given), np.zeros_like(given)
         match layer.node.op, source is left:
             case "add", _:
-                return _Affine(source, ones, given)
+                return Affine(layer.node.name, source, ones, given)
             case "subtract", True:
-                return _Affine(source, ones, -given)
+                return Affine(layer.node.name, source, ones, -given)
             case "subtract", False:
-                return _Affine(source, -ones, given)
+                return Affine(layer.node.name, source, -ones, given)
             case "multiply", _:
-                return _Affine(source, given, zeros)
+                return Affine(layer.node.name, source, given, zeros)
             case "divide", True if given.all():
-                return _Affine(source, 1 / given, zeros)
+                return Affine(layer.node.name, source, 1 / given, zeros)
         return None
 
 
@@ -129,8 +141,8 @@ def _was_narrow(editor: Editor, old: Array, new: Array) -> bool:
 
 
 @np.errstate(invalid="ignore")
-def _affine_into_source(layer: Layer[Any], editor: Editor) -> Value | None:
-    affine = _Affine.of(layer, editor)
+def _affine_into_source(policy: FoldPolicy, layer: Layer[Any], editor: Editor) -> Value | None:
+    affine = Affine.of(layer, editor)
     source = affine and _sole_source(editor, affine.source, *_WEIGHTED, "layer_norm")
     if not affine or not source or getattr(source.attributes, "activation", IDENTITY) != IDENTITY:
         return None
@@ -141,7 +153,7 @@ def _affine_into_source(layer: Layer[Any], editor: Editor) -> Value | None:
         new[port] = weights * affine.scale if channels_last else (weights.T * affine.scale).T
     if source.has("bias") or affine.shift.any():
         new["bias"] = _stored(source, "bias", 0) * affine.scale + affine.shift
-    if (changes := _changes(source, editor, new)) is None:
+    if (changes := _changes(source, editor, new)) is None or not policy.may_follow(source, affine):
         return None
     return editor.reshape(editor.redo(source, changes)["output"], layer.shape("output"))
 
@@ -159,11 +171,11 @@ def _activation_into_source(layer: Layer[Any], editor: Editor) -> Value | None:
 
 @np.errstate(invalid="ignore")
 def _absorbing(
-    layer: Layer[Any], editor: Editor, biases: dict[str, str], *, shifts: bool
+    policy: FoldPolicy, layer: Layer[Any], editor: Editor, biases: dict[str, str], *, shifts: bool
 ) -> dict[str, Operand] | None:
     """The ports of a layer that does its input's affine itself. `biases` is keyed by weights."""
     before = _sole_source(editor, editor.operand(layer), *_AFFINE)
-    affine = before and _Affine.of(before, editor)
+    affine = before and Affine.of(before, editor)
     if not affine or (affine.shift.any() and not shifts):
         return None
     new = {}
@@ -179,21 +191,23 @@ def _absorbing(
             new[bias] = _stored(layer, bias, 0) + terms.sum(1)
     if (changes := _changes(layer, editor, new)) is None:
         return None
+    if not policy.may_precede(layer, affine, editor):
+        return None
     return {"input": editor.reshape(affine.source, layer.shape("input")), **changes}
 
 
-def _affine_into_product(layer: Layer[Any], editor: Editor) -> Value | None:
+def _affine_into_product(policy: FoldPolicy, layer: Layer[Any], editor: Editor) -> Value | None:
     # Padding is added after the shift, and so would not share in it.
     padded = layer.node.op == "convolution" and np.any(layer.attributes.padding or 0)
-    changes = _absorbing(layer, editor, {"weights": "bias"}, shifts=not padded)
+    changes = _absorbing(policy, layer, editor, {"weights": "bias"}, shifts=not padded)
     return editor.redo(layer, changes)["output"] if changes else None
 
 
-def _affine_into_lstm(layer: Layer[Any], editor: Editor) -> Replacements | None:
+def _affine_into_lstm(policy: FoldPolicy, layer: Layer[Any], editor: Editor) -> Replacements | None:
     cell = Cell(layer)
     biases = {INPUT_WEIGHTS[gate]: BIASES[gate] for gate in cell.gates}
     # With layer normalisation, the bias comes only after it.
-    if not (changes := _absorbing(layer, editor, biases, shifts=not cell.normalized)):
+    if not (changes := _absorbing(policy, layer, editor, biases, shifts=not cell.normalized)):
         return None
     results = editor.redo(layer, changes, tuple(layer.node.outputs))
     return {layer.tensor(port): value for port, value in results.items()}

@@ -3,19 +3,23 @@
 This runs after the optimisations, which would otherwise change the weights that it has rounded.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
-from lstmc.graph import FLOAT32, Array, Fault, Graph, ModelError, Node, suggest
+from lstmc.graph import FLOAT32, Fault, Graph, ModelError, Node, suggest
 from lstmc.ops import OPERATIONS
 from lstmc.ops.layout import Movement
-from lstmc.passes.precision.calibration import Ranges, insert_scales, observe
+from lstmc.passes.precision.calibration import Ranges, Streams, insert_scales, observe
+from lstmc.passes.precision.equalization import equalize
+from lstmc.passes.precision.folding import KeepAccuracy
 from lstmc.passes.precision.fusion import fuse_integers
 from lstmc.passes.precision.narrowing import MATRICES, Narrowing, is_kept
+from lstmc.passes.rewrite import everywhere, in_bodies
+from lstmc.passes.weights import fold_into_weights
 from lstmc.targets import Target
 
-__all__ = ["Precision", "Reduction"]
+__all__ = ["Precision", "Reduction", "Streams", "fold_for_float"]
 
 Precision: TypeAlias = Literal["f32", "f16", "bf16", "int8", "int16"]
 _BOUNDARIES = ("quantize", "dequantize", "scan")
@@ -23,17 +27,41 @@ _BOUNDARIES = ("quantize", "dequantize", "scan")
 
 @dataclass(frozen=True)
 class Reduction:
-    """The user's choice of precision. `ranges` come from `calibrated`, and mean integers only."""
+    """The user's choice of precision. `ranges` come from `prepare`, and mean integers only."""
 
     target: Target
     precision: Precision = "f32"
     keep_float: Collection[str] = ()
     ranges: Ranges | None = field(default=None, repr=False)
 
-    def calibrated(
-        self, graph: Graph, streams: Sequence[Sequence[Mapping[str, Array]]]
-    ) -> "Reduction":
-        return replace(self, ranges=observe(graph, streams))
+    def prepare(
+        self, graph: Graph, streams: Streams | None, *, fold: bool
+    ) -> tuple[Graph, "Reduction"]:
+        """The same meaning in weights that suit the precision, and the reduction to apply."""
+        if not streams:
+            return everywhere(lambda part: self._suited(part, fold=fold), graph), self
+        assert self.precision in ("int8", "int16")
+        # The bodies of loops are not calibrated, and run in plain int8.
+        plain = replace(self, precision="int8")
+        graph = in_bodies(lambda body: plain._suited(body, fold=fold), graph)
+        ranges = observe(graph, streams)
+        if fold:
+            policy = KeepAccuracy(graph, self.precision, self.keep_float, ranges.tensors)
+            folded = fold_into_weights(graph, policy)
+            if folded.nodes != graph.nodes:
+                ranges = observe(folded, streams)
+            graph = folded
+        equalized = equalize(graph, self.precision, self.keep_float, ranges.tensors)
+        if equalized is not graph:
+            ranges = observe(equalized, streams)
+        return equalized, replace(self, ranges=ranges)
+
+    def _suited(self, graph: Graph, *, fold: bool) -> Graph:
+        """`prepare` for one graph, without data."""
+        rounding = None if self.precision == "f32" else self.precision
+        if fold:
+            graph = fold_into_weights(graph, KeepAccuracy(graph, rounding, self.keep_float))
+        return equalize(graph, rounding, self.keep_float) if rounding else graph
 
     def apply(self, graph: Graph) -> Graph:
         """The graph itself where nothing changes. Its notes say what stayed in float."""
@@ -78,6 +106,11 @@ class Reduction:
                 is_float = any(part.types[name].dtype == FLOAT32 for name in node.writes)
                 if computes and is_float and not is_kept(node.name, self.keep_float):
                     yield f"Layer {node.name!r} ({node.op}) has no integer form: it is in float."
+
+
+def fold_for_float(graph: Graph) -> Graph:
+    """The folds of float32, which spare only the weights that a file stores narrow."""
+    return fold_into_weights(graph, KeepAccuracy(graph, None))
 
 
 def _nodes(graph: Graph) -> Iterator[Node]:

@@ -5,7 +5,7 @@ The result is what a quantized file gives, so one pass fuses both into integer o
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,10 +19,11 @@ from lstmc.ops.lstm_cell import Cell, has_usual_activations
 from lstmc.ops.precision import rounded
 from lstmc.ops.quantization import Scale
 from lstmc.passes.precision.narrowing import MATRICES, is_depthwise, is_kept
+from lstmc.passes.precision.noise import Channels
 from lstmc.passes.rewrite import Rewriter
 
-# The least and the greatest value of each tensor, and of each LSTM's (name, "h") and (name, "c").
-Ranges: TypeAlias = Mapping[str | tuple[str, str], tuple[float, float]]
+# Each is a list of calls that starts from a reset.
+Streams: TypeAlias = Sequence[Sequence[Mapping[str, Array]]]
 _FOLLOWERS = ("add", "subtract", "multiply", "activation")
 # A cell that has not stopped growing by the end of the data gets this much room.
 _CELL_HEADROOM = 2
@@ -31,24 +32,30 @@ _WIDE_HEADROOM = 2
 _LEAST_RANGE = 1e-12
 
 
-def observe(graph: Graph, streams: Sequence[Sequence[Mapping[str, Array]]]) -> Ranges:
-    """Each stream's calls run from a reset with the state carried, as a cell grows over many."""
-    ranges: dict[str | tuple[str, str], tuple[float, float]] = {}
+@dataclass(frozen=True)
+class Ranges:
+    """What the data made of each float tensor, and of each LSTM's (name, "h") and (name, "c")."""
 
-    def note(key: str | tuple[str, str], values: Array) -> None:
-        if not np.isfinite(values).all():
-            cause = f"the calibration data makes {key!r} infinite or NaN"
-            raise ModelError([Fault(cause, "Remove those samples.")])
-        low, high = ranges.get(key, (0.0, 0.0))
-        ranges[key] = min(low, float(values.min())), max(high, float(values.max()))
+    tensors: dict[str, Channels]
+    states: dict[tuple[str, str], Channels]
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def observe(graph: Graph, streams: Streams) -> Ranges:
+    """Each stream's calls run from a reset with the state carried, as a cell grows over many."""
+    ranges = Ranges({}, {})
+
+    def note(seen: dict[Any, Channels], key: object, values: Array) -> None:
+        channels = Channels.of(values)
+        seen[key] = seen[key].joined(channels) if key in seen else channels
 
     def note_states(cell: Cell[Any], tensors: Mapping[str, Array]) -> None:
-        def watch(h: Array, c: Array) -> None:
-            note((cell.layer.node.name, "h"), h)
-            note((cell.layer.node.name, "c"), c)
-
+        steps: list[tuple[Array, Array]] = []
         values = {port: tensors[cell.layer.tensor(port)] for port in cell.layer.node.inputs}
-        cell.evaluate(values, backward=cell.layer.attributes.direction == "backward", watch=watch)
+        backward = cell.layer.attributes.direction == "backward"
+        cell.evaluate(values, backward=backward, watch=lambda h, c: steps.append((h, c)))
+        for state, history in zip("hc", zip(*steps, strict=True), strict=True):
+            note(ranges.states, (cell.layer.node.name, state), np.stack(history))
 
     model, cells = GoldenModel(graph), [Cell(x) for x in layers(graph) if x.node.op == "lstm"]
     live = [
@@ -58,7 +65,7 @@ def observe(graph: Graph, streams: Sequence[Sequence[Mapping[str, Array]]]) -> R
         model.reset()
         for tensors in map(model.trace, calls):
             for name in filter(tensors.__contains__, live):
-                note(name, tensors[name])
+                note(ranges.tensors, name, tensors[name])
             for cell in cells:
                 note_states(cell, tensors)
     return ranges
@@ -66,6 +73,14 @@ def observe(graph: Graph, streams: Sequence[Sequence[Mapping[str, Array]]]) -> R
 
 def insert_scales(graph: Graph, ranges: Ranges, dtype: str, keep_float: Collection[str]) -> Graph:
     return _Inserter(graph, ranges, dtype, keep_float).finished()
+
+
+def _finite_range(channels: Channels, what: str) -> tuple[float, float]:
+    if not channels.is_finite:
+        cause = f"the calibration data makes {what} infinite or NaN, which integers cannot hold"
+        remedy = "Remove those samples, or pass --keep-float for the layers that use it."
+        raise ModelError([Fault(cause, remedy)])
+    return channels.range
 
 
 class _Inserter(Rewriter):
@@ -101,7 +116,12 @@ class _Inserter(Rewriter):
         if layer.node.op in MATRICES:
             return not is_depthwise(layer) and clamp_of(layer.attributes.activation) is not None
         live = [name for name in layer.node.reads if name not in layer.constants]
-        return layer.node.op in _FOLLOWERS and all(name in self._scales for name in live)
+        if layer.node.op not in _FOLLOWERS or not all(name in self._scales for name in live):
+            return False
+        return self._ranges.tensors[layer.tensor("output")].is_finite
+
+    def _range(self, tensor: str) -> tuple[float, float]:
+        return _finite_range(self._ranges.tensors[tensor], f"the tensor {tensor!r}")
 
     def _scale(self, low: float, high: float) -> Scale:
         if self._dtype == "int16":
@@ -111,7 +131,7 @@ class _Inserter(Rewriter):
         return Scale(dtype="int8", scale=step, zero_point=round(-low / step) - 128)
 
     def _given(self, tensor: str) -> Scale:
-        return self._scales.get(tensor) or self._scale(*self._ranges[tensor])
+        return self._scales.get(tensor) or self._scale(*self._range(tensor))
 
     def _snap(self, label: str, source: str, result: str, scale: Scale) -> str:
         integers, attributes = self.tensor(f"{label}.integers"), scale.model_dump()
@@ -153,21 +173,25 @@ class _Inserter(Rewriter):
                 )
         exact, result = self.tensor(f"{node.name}.exact"), layer.tensor("output")
         self._nodes.append(replace(node, inputs=inputs, outputs={"output": exact}))
-        self._snap(node.name, exact, result, self._scale(*self._ranges[result]))
+        self._snap(node.name, exact, result, self._scale(*self._range(result)))
 
     def _lstm(self, layer: Layer[Any]) -> None:
         def spanning(state: str, port: str) -> tuple[float, float]:
-            start = layer.tensor(port) if layer.has(port) else ""
-            given = layer.constants.get(start, np.array(self._ranges.get(start, 0)))
-            low, high = self._ranges[layer.node.name, state]
-            return min(low, float(given.min())), max(high, float(given.max()))
+            name = layer.node.name
+            ends = [*_finite_range(self._ranges.states[name, state], f"the state of {name!r}")]
+            if layer.has(port) and layer.tensor(port) in layer.constants:
+                ends += Channels.of(layer.constant(port)).range
+            elif layer.has(port):
+                ends += self._range(layer.tensor(port))
+            return min(ends), max(ends)
 
+        given = self._given(layer.tensor("input"))
         low, high = spanning("c", "cell_state_in")
         bits = math.ceil(math.log2(max(-low, high, 0.5) * _CELL_HEADROOM))
         cell = Scale(dtype="int16", scale=2.0 ** (min(bits, 15) - 15))
         output = self._scale(*spanning("h", "output_state_in"))
         scales = {
-            "input": self._given(layer.tensor("input")),
+            "input": given,
             "output": output,
             "cell": cell,
             "hidden": self._scale(-1, 1),

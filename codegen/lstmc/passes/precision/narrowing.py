@@ -21,7 +21,7 @@ MATRICES: dict[str, dict[str, tuple[str, ...]]] = {
     "convolution": {"precision": ("weights",)},
 }
 # With fewer products to a sum, rounding the operands and scaling the sums cost more than is saved.
-_LEAST_ROUNDED_DEPTH = 8
+LEAST_ROUNDED_DEPTH = 8
 # The error of a sum in half precision grows with the root of its length; here it is near 0.2%.
 _MOST_HALF_DEPTH = 256
 
@@ -59,7 +59,7 @@ class Narrowing:
         port, depth = next((port, matrix[0].size) for port, matrix in matrices.items())
         exact = (p for p in self._stored if not any(misfit(m, p) for m in matrices.values()))
         precision: Precision = next(exact, "f32") if self.wanted == "f32" else self.wanted
-        if precision in BYTE_PRECISIONS and depth < _LEAST_ROUNDED_DEPTH:
+        if precision in BYTE_PRECISIONS and depth < LEAST_ROUNDED_DEPTH:
             if self.wanted == "int8":
                 what = "input weights" if port.startswith("input_to") else "weights"
                 self._note(layer, f"its {what} are {depth} wide, too few to gain from integers")
@@ -91,7 +91,7 @@ class Narrowing:
         return (
             self.wanted == "f16"
             and self.target.half_arithmetic
-            and all(_LEAST_ROUNDED_DEPTH <= m[0].size <= _MOST_HALF_DEPTH for m in matrices)
+            and all(LEAST_ROUNDED_DEPTH <= m[0].size <= _MOST_HALF_DEPTH for m in matrices)
             and not any(misfit(matrix, "half") for matrix in matrices)
         )
 

@@ -1,0 +1,183 @@
+"""Brings inputs in mixed units to one size before they are rounded, and the weights with them.
+
+An accelerometer's 1 g beside a gyroscope's 250 degrees a second would be less than one step of
+their common scale. So each channel is multiplied by a gain, its weights are divided by it, and
+with data to go by its mean moves into the bias. In float, the model means what it did.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from lstmc.graph import Array, Graph, Node
+from lstmc.ops import Layer, layers
+from lstmc.ops.lstm_cell import BIASES, INPUT_WEIGHTS, Cell
+from lstmc.ops.precision import Precision, misfit
+from lstmc.passes.precision.narrowing import LEAST_ROUNDED_DEPTH, is_kept
+from lstmc.passes.precision.noise import (
+    Channels,
+    Matrix,
+    Rounding,
+    in_callers_units,
+    input_matrices,
+    noise,
+)
+from lstmc.passes.rewrite import Rewriter
+
+# Two bits, as a ratio of powers. Channels in one unit differ too, but gain less than this.
+_LEAST_GAIN = 16
+# A channel that the data left quiet keeps room for this share of the loudest one's effect.
+_LEAST_EFFECT = 1 / 16
+# Without data: the ratio between channels' weights that only different units explain.
+_MIXED_RATIO = 8
+_LEAST_NORMAL_HALF = 2.0**-14
+
+_BIAS_PORTS = {"weights": "bias", **{INPUT_WEIGHTS[gate]: BIASES[gate] for gate in BIASES}}
+
+
+@dataclass(frozen=True)
+class _Equalizer:
+    """(operand - centre) x gain"""
+
+    centre: Array
+    gain: Array
+
+
+def equalize(
+    graph: Graph,
+    rounding: Rounding,
+    keep_float: Collection[str],
+    channels: Mapping[str, Channels] | None = None,
+) -> Graph:
+    """Goes by the `channels` of the calibration data, or else by the weights."""
+    rewriter = Rewriter(graph)
+    replaced: dict[str, list[Node]] = {}
+    for group in _groups(graph, keep_float):
+        matrices = [matrix for layer in group for matrix in input_matrices(layer).values()]
+        if not all(np.isfinite(matrix.weights).all() for matrix in matrices):
+            continue
+        if channels is None:
+            equalizer = _from_weights(matrices, group[0].shape("input")[-1], rounding)
+        else:
+            operand = reduce(Channels.joined, (channels[each.tensor("input")] for each in group))
+            equalizer = _from_data(matrices, operand, rounding, all(map(_takes_shift, group)))
+        if equalizer:
+            replaced |= _equalized(group, equalizer, rewriter)
+    if not replaced:
+        return graph
+    return rewriter.finish([new for old in graph.nodes for new in replaced.get(old.name, [old])])
+
+
+def _groups(graph: Graph, keep_float: Collection[str]) -> list[list[Layer[Any]]]:
+    """Layers that share an operand or their weights go on sharing them, and so the gains too."""
+    unmixed = in_callers_units(graph)
+    readers: dict[str, list[Layer[Any]]] = defaultdict(list)
+    for layer in layers(graph):
+        if "input" not in layer.node.inputs or layer.tensor("input") not in unmixed:
+            continue
+        if is_kept(layer.node.name, keep_float) or not input_matrices(layer):
+            continue
+        if layer.attributes.precision == "f32" and not getattr(layer.attributes, "integers", None):
+            readers[layer.tensor("input")].append(layer)
+    groups: dict[object, list[Layer[Any]]] = defaultdict(list)
+    for operand, own in readers.items():
+        weights = frozenset(layer.tensor(port) for layer in own for port in input_matrices(layer))
+        groups[graph.types[operand].shape[-1], weights] += own
+    return list(groups.values())
+
+
+def _takes_shift(layer: Layer[Any]) -> bool:
+    """Padding would not share in the shift, and a normalised cell adds its bias too late."""
+    if layer.node.op == "lstm":
+        return not Cell(layer).normalized
+    return not np.any(getattr(layer.attributes, "padding", None) or 0)
+
+
+def _weight_sizes(matrices: list[Matrix], width: int) -> Array:
+    """For each channel, the mean magnitude of its weights."""
+    channels = np.concatenate([matrix.channels.ravel() for matrix in matrices])
+    weights = np.concatenate([matrix.weights.ravel() for matrix in matrices])
+    return np.asarray(np.bincount(channels, np.abs(weights), width) / np.bincount(channels))
+
+
+def _from_weights(matrices: list[Matrix], width: int, rounding: Rounding) -> _Equalizer | None:
+    """Takes every channel to matter as much as the others.
+
+    If small weights mean instead that a channel matters little, the operands lose about what the
+    weights gain.
+    """
+    sizes = _weight_sizes(matrices, width)
+    if rounding == "bf16" or not sizes.any():
+        return None
+    least = sizes[sizes > 0].min()
+    if rounding == "f16":
+        is_mixed = least < _LEAST_NORMAL_HALF * max(sizes.max(), 1)
+    else:
+        # The mean of a few weights says little about their unit.
+        count = sum(matrix.weights.size for matrix in matrices) / width
+        is_rounded = any(matrix.weights[0].size >= LEAST_ROUNDED_DEPTH for matrix in matrices)
+        is_mixed = is_rounded and sizes.max() > least * _MIXED_RATIO ** (1 + 3 / count)
+    precision: Precision = "f16" if rounding == "f16" else "int8"
+    if not is_mixed or not any(misfit(m.weights.astype(np.float32), precision) for m in matrices):
+        return None
+    return _Equalizer(np.zeros(width), np.maximum(sizes, least).astype(np.float32))
+
+
+def _from_data(
+    matrices: list[Matrix], operand: Channels, rounding: Rounding, takes_shift: bool
+) -> _Equalizer | None:
+    """Operands and weights each get the root of a channel's effect, which is their product."""
+    if not operand.is_finite:
+        return None
+    centre = operand.mean.astype(np.float32) if takes_shift else np.zeros_like(operand.mean)
+    extents = np.maximum(operand.high - centre, centre - operand.low)
+    sizes = _weight_sizes(matrices, len(centre))
+    effects = extents * sizes
+    if not effects.any():
+        return None
+    effects = np.maximum(effects / effects.max(), _LEAST_EFFECT)
+    # The extent at which a channel has that effect; for one without weights, the extent it has.
+    with np.errstate(divide="ignore"):
+        room = np.where(sizes > 0, effects * (extents * sizes).max() / sizes, extents)
+    gain = (np.sqrt(effects) / np.where(room > 0, room, 1)).astype(np.float32).astype(np.float64)
+    balanced = [matrix.scaled(1 / gain) for matrix in matrices]
+    after = noise(balanced, operand.mapped(gain, -centre * gain), rounding)
+    if noise(matrices, operand, rounding) <= _LEAST_GAIN * after:
+        return None
+    return _Equalizer(centre, gain)
+
+
+def _equalized(
+    group: list[Layer[Any]], equalizer: _Equalizer, rewriter: Rewriter
+) -> dict[str, list[Node]]:
+    """What takes the place of each layer."""
+    centre, gain = equalizer.centre.astype(np.float64), equalizer.gain.astype(np.float64)
+    steps = [("centre", "subtract", centre)] if centre.any() else []
+    steps.append(("equalize", "multiply", gain))
+    operands: dict[str, str] = {}
+    weights: dict[str, str] = {}
+    replaced = {}
+    for layer in group:
+        nodes, inputs = [], dict(layer.node.inputs)
+        if (source := layer.tensor("input")) not in operands:
+            operands[source] = source
+            for word, op, constant in steps:
+                name = f"{layer.node.name}.{word}"
+                ports = {"left": operands[source], "right": rewriter.constant(name, constant)}
+                operands[source] = rewriter.tensor(f"{name}.output")
+                nodes.append(Node(name, op, ports, {"output": operands[source]}))
+        inputs["input"] = operands[source]
+        for port, matrix in input_matrices(layer).items():
+            if (old := layer.tensor(port)) not in weights:
+                weights[old] = rewriter.constant(old, matrix.scaled(1 / gain).weights)
+            inputs[port] = weights[old]
+            if centre.any():
+                bias = _BIAS_PORTS[port]
+                shifted = matrix.sums(centre) + (layer.constant(bias) if layer.has(bias) else 0)
+                inputs[bias] = rewriter.constant(f"{layer.node.name}.{bias}", shifted)
+        replaced[layer.node.name] = [*nodes, replace(layer.node, inputs=inputs)]
+    return replaced
