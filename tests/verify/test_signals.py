@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from lstmc.verify.csv_table import read_table
 from tests.passes.sketch import Sketch
 from tests.support import cli, refusal_of
 
@@ -29,6 +30,9 @@ def table(delimiter=",", decimal=".", end="\n"):
         "Logger of 3 March\n\nax [m/s²];ay [m/s²]\n" + table(";", ","),
         table("\t"),
         table(", ", end=",\n"),
+        table(end="\r\r\n"),
+        "ax,ay\n\n" + table(end="\n\n"),
+        "Logger,\n,\nax,ay\n" + table().replace("-", "\N{MINUS SIGN}"),
     ],
 )
 @pytest.mark.parametrize("channels_first", [False, True])
@@ -54,6 +58,60 @@ def test_csv_as_people_save_it(tmp_path, text, channels_first):
 def test_csv_that_is_unclear_is_refused(tmp_path, content, words):
     (path := tmp_path / "log.csv").write_bytes(content)
     assert words in refusal_of(network(2, 2).evaluate, path)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("0\n0.5\n0.25\n", "line 1 counts the columns from 0"),
+        ("1,2\n0.5,1.5\n", "line 1 counts the columns from 1"),
+        ('x\n0.5\n""\n0.25\n', "line 3 has no sample"),
+        ('x\n""\n0.5\n', "line 2 has no sample"),
+        ('""\n0.5\n', "line 1 has no sample"),
+        ("x\n0.5\n\n0.25\n", "line 3 has no sample"),
+        ("x\nNA\n0.25\n", "line 2 has no sample"),
+        ("a,b,c\n4,5,6\n,,\n7,8,9\n", "line 3 has no sample"),
+        ("a;b\n;\n7;8\n", "line 2 has no sample"),
+        ("a\tb\n5\t6\n\t\n7\t8\n", "line 3 has no sample"),
+        ('x\n"1,234.5"\n999.5\n', "line 2: expected only numbers"),
+        ('x\n998\n"1,234"\n', "line 3: the mark in '1,234' may group thousands"),
+        ('x\n"1,233"\n"1,234"\n', "line 2: the mark in '1,233'"),
+        ("7;998\n8;1,234\n", "line 2: the mark in '1,234'"),
+        ("7;998\n8;1.234\n", "line 2: the mark in '1.234'"),
+    ],
+)
+def test_no_sample_is_invented_dropped_or_rescaled(tmp_path, text, words):
+    (path := tmp_path / "log.csv").write_text(text)
+    assert words in refusal_of(read_table, path)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("x\n0\n0.5\n\n", [[0], [0.5]]),
+        ("0.0\r\r\n0.5\r\r\n", [[0], [0.5]]),
+        ("a,b\n0,1\n2,3\n", [[0, 1], [2, 3]]),
+        ('x\n998\n"1,2340"\n"1,235"\n', [[998], [1.234], [1.235]]),
+        ("1,234;5,678\n", [[1.234, 5.678]]),
+        ("7;0,125\n", [[7, 0.125]]),
+        ("7,1.234\n", [[7, 1.234]]),
+    ],
+)
+def test_what_the_file_or_a_remedy_makes_clear_is_read(tmp_path, text, rows):
+    (path := tmp_path / "log.csv").write_text(text, newline="")
+    assert read_table(path).tolist() == rows
+
+
+def test_empty_rows_at_the_end_shift_nothing_and_are_mentioned(tmp_path):
+    (path := tmp_path / "log.csv").write_text("5,6\n,\n,\n")
+    with pytest.warns(UserWarning, match="from line 2 on are empty"):
+        assert read_table(path).tolist() == [[5, 6]]
+
+
+def test_a_header_that_may_be_a_sample_with_a_word_is_mentioned(tmp_path):
+    (path := tmp_path / "log.csv").write_text("0.5 V\n0.25\n")
+    with pytest.warns(UserWarning, match="'0.5 V', is read as a header"):
+        assert read_table(path).tolist() == [[0.25]]
 
 
 def test_rows_left_over_are_mentioned_and_the_rest_written(tmp_path):

@@ -12,6 +12,7 @@ import numpy as np
 from lstmc.files import opened, write_files
 from lstmc.graph import Array, TensorType, blame, format_shape, refusal
 from lstmc.limits import check_elements
+from lstmc.verify.csv_table import read_table
 
 EXTENSIONS = (".csv", ".wav")
 _MOST_WAV_CHANNELS = 1024
@@ -31,7 +32,7 @@ def is_signal(path: Path) -> bool:
 
 def read_signal(path: Path) -> Signal:
     opened(path).close()
-    return _read_wav(path) if path.suffix.lower() == ".wav" else Signal(_read_csv(path))
+    return _read_wav(path) if path.suffix.lower() == ".wav" else Signal(read_table(path))
 
 
 def _read_wav(path: Path) -> Signal:
@@ -45,52 +46,6 @@ def _read_wav(path: Path) -> Signal:
         raise refusal(
             "not a whole WAV file", "Save it again as PCM or floating-point WAV."
         ) from None
-
-
-def _read_csv(path: Path) -> Array:
-    """Titles and headers are the lines before the data that hold no number."""
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").rstrip().splitlines()
-    delimiter = next((mark for mark in ";\t" if mark in "".join(lines[-1:])), ",")
-    rows: list[list[float]] = []
-    try:
-        table = list(csv.reader(lines, delimiter=delimiter))
-    except csv.Error as error:
-        raise refusal(f"not a CSV file: {error}") from None
-    for line, cells in enumerate(table, 1):
-        filled = cells[:-1] if cells and not cells[-1].strip() else cells
-        numbers = [number for cell in filled if (number := _number(cell)) is not None]
-        if not numbers and not (rows and "".join(cells).strip()):
-            continue
-        if wrong := [cell for cell in filled if _number(cell) is None]:
-            cause = f"line {line}: expected only numbers, found {wrong[0]!r:.40}"
-            raise refusal(cause, "Keep only the model's columns, with a number in every cell.")
-        if rows and len(numbers) != len(rows[0]):
-            raise refusal(f"line {line}: expected {len(rows[0])} columns, found {len(numbers)}")
-        if (
-            not rows
-            and [cell.strip() for cell in filled] == list(map(str, range(len(filled))))
-            and len(filled) > 1
-        ):
-            cause = f"line {line} counts 0, 1 and so on, and may be a header or data"
-            raise refusal(cause, "Remove it or, if it is data, write its first cell as 0.0.")
-        rows.append(numbers)
-    if not rows:
-        remedy = "Save it as UTF-8, with commas, semicolons or tabs between the columns."
-        raise refusal("found no line of numbers", remedy)
-    cells = [cell for row in table for cell in row if _number(cell) is not None]
-    point, comma = (next((cell for cell in cells if mark in cell), None) for mark in ".,")
-    if point and comma:
-        cause = f"found both {point!r} and {comma!r}, so one of the marks may group thousands"
-        raise refusal(cause, "Save it with one decimal mark, and no grouping.")
-    return np.array(rows)
-
-
-def _number(cell: str) -> float | None:
-    """A comma within a cell is a decimal one."""
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return None
 
 
 def as_call_arrays(signal: Signal, name: str, kind: TensorType, time_axis: int | None) -> Array:
