@@ -148,11 +148,31 @@ def test_a_model_that_does_not_fit_exits_1_and_names_the_largest_items(file):
     tight = cli("report", file, "--flash", memory["flash"] - 1, "--ram", "1 KiB")
     assert tight.exit_code == 1
     assert "1 more than --flash allows. The largest items: weights of 'encoder'" in tight.stderr
-    assert "of 1,024 bytes" in tight.stdout
+    assert "needs at least" in tight.stderr
     document = json.loads(cli("report", file, "--ram", "0.25k", "--json").stdout)
     [budget] = document["budgets"]
     assert (document["fits"], budget["limit"], len(budget["largest"])) == (False, 256, 5)
     assert (np.diff([item["size"] for item in budget["largest"]]) <= 0).all()
+
+
+@pytest.mark.usefixtures("no_tools")
+@pytest.mark.parametrize("memory", ["flash", "ram"])
+def test_without_a_compiler_nothing_is_said_to_fit(file, memory, tmp_path):
+    known = json.loads(cli("report", file, "--json").stdout)["memory"][memory]
+    words = ["report", file, f"--{memory}", known + 8]
+    printed = cli(*words, "--html", tmp_path / "page.html")
+    assert "Fits" not in printed.stdout
+    assert f"--{memory} is not checked" in printed.stderr
+    assert "leaves it 8 of" in printed.stderr
+    assert "Not known to fit" in (tmp_path / "page.html").read_text()
+    document = json.loads(cli(*words, "--json").stdout)
+    assert (document["fits"], document["budgets"][0]["fits"]) == (None, None)
+
+
+def test_with_a_compiler_the_code_counts(file):
+    memory = json.loads(cli("report", file, "--json").stdout)["memory"]
+    assert "Fits in flash" in cli("report", file, "--flash", memory["flash"]).stdout
+    assert cli("report", file, "--flash", memory["weights"] + 8).exit_code == 1
 
 
 @pytest.mark.parametrize("size", ["", "0", "-1K", "1.2.3", "64Q", "1e999", "lots"])

@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -53,7 +54,8 @@ _SLOWEST_CLOCK = 10_000
 def report(request: Request, as_json: bool, **options: Any) -> None:
     """Show each layer's cost, and the flash and RAM that the model needs.
 
-    Code size and stack depth need the target's compiler; the rest does not.
+    Code size and stack depth need the target's compiler; the rest does not. Without it, --flash
+    and --ram can only show that a model is too large.
 
     \b
       lstmc report kws.onnx
@@ -70,8 +72,9 @@ def report(request: Request, as_json: bool, **options: Any) -> None:
     else:
         _print_costs(result)
         _print_memory(result)
+    _warn_of_open_budgets(result)
     _print_overflows(result, request.file)
-    if not result.fits:
+    if result.fits is False:
         click.get_current_context().exit(1)
 
 
@@ -106,10 +109,10 @@ def _print_memory(result: "Report") -> None:
 
     memory = result.memory
     rows = (
-        ("Flash", memory.flash, ""),
+        ("Flash", memory.flash, "without the code" if memory.code is None else ""),
         ("  weights", memory.weights, "constant, as packed"),
         ("  code", memory.code, result.compiler or ""),
-        ("RAM", memory.ram, ""),
+        ("RAM", memory.ram, "without the stack" if memory.stack is None else ""),
         ("  state", memory.state, "in the context, kept between calls"),
         ("  scratch", memory.scratch, "in the context, used within a call"),
         ("  arrays", memory.arrays, "the caller's inputs and outputs"),
@@ -127,19 +130,31 @@ def _print_memory(result: "Report") -> None:
             print_line(f"Fits in {budget.memory}: {budget.needed:,} of {budget.limit:,} bytes.")
 
 
+def _warn_of_open_budgets(result: "Report") -> None:
+    for budget in result.budgets:
+        if budget.fits is None:
+            part = "code" if budget.memory == "flash" else "stack"
+            warnings.warn(
+                f"--{budget.memory} is not checked: the size of the {part} is unknown, and the "
+                f"rest leaves it {budget.limit - budget.needed:,} of {budget.limit:,} bytes",
+                stacklevel=1,
+            )
+
+
 def _print_overflows(result: "Report", file: Path) -> None:
     from lstmc.cli.printing import print_error
     from lstmc.graph import Fault, ModelError
 
+    bound = "at least " if result.memory.code is None else ""
     faults = [
         Fault(
-            f"needs {b.needed:,} bytes of {b.memory}, {b.needed - b.limit:,} more than "
+            f"needs {bound}{b.needed:,} bytes of {b.memory}, {b.needed - b.limit:,} more than "
             f"--{b.memory} allows",
             f"The largest items: {'; '.join(f'{i.name}, {i.size:,}' for i in b.largest)}.",
             file=str(file),
         )
         for b in result.budgets
-        if not b.fits
+        if b.fits is False
     ]
     print_error(ModelError(faults))
 

@@ -42,12 +42,15 @@ class Item:
 
 @dataclass(frozen=True)
 class Budget:
-    """A limit in bytes on "flash" or "ram", and what takes most of it."""
+    """A limit in bytes on "flash" or "ram", and what takes most of it.
+
+    Where code and stack are unknown, `needed` is a lower bound, and `fits` is False or None.
+    """
 
     memory: str
     limit: int
     needed: int
-    fits: bool
+    fits: bool | None
     largest: tuple[Item, ...]
 
 
@@ -65,8 +68,12 @@ class Report:
     notes: tuple[str, ...]
 
     @property
-    def fits(self) -> bool:
-        return all(budget.fits for budget in self.budgets)
+    def fits(self) -> bool | None:
+        """None if no budget is known to be exceeded, and one might be."""
+        verdicts = [budget.fits for budget in self.budgets]
+        if False in verdicts:
+            return False
+        return None if None in verdicts else True
 
 
 def report(
@@ -84,7 +91,13 @@ def report(
         ("ram", ram, memory.ram, _ram_items(program, memory)),
     )
     budgets = tuple(
-        Budget(name, limit, needed, needed <= limit, _largest(items))
+        Budget(
+            name,
+            limit,
+            needed,
+            _fits(needed, limit, is_whole=footprint is not None),
+            _largest(items),
+        )
         for name, limit, needed, items in limits
         if limit is not None
     )
@@ -98,6 +111,12 @@ def report(
         budgets,
         (*program.graph.notes, *notes),
     )
+
+
+def _fits(needed: int, limit: int, *, is_whole: bool) -> bool | None:
+    if needed > limit:
+        return False
+    return True if is_whole else None
 
 
 def _footprint(
