@@ -40,6 +40,38 @@ def test_an_interruption_stops_the_compiler_and_its_children(tmp_path, number):
     assert not (tmp_path / "out").exists()
 
 
+# Signals itself as a module is looked for. Some libraries turn that into an error of their own.
+INTERRUPTED_IMPORT = """
+import signal, sys
+module, converts, *sys.argv[1:] = sys.argv[1:]
+
+class Finder:
+    def find_spec(self, name, *_):
+        if name == module:
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except KeyboardInterrupt:
+                if converts:
+                    raise ImportError("initialisation failed") from None
+                raise
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Finder())
+from lstmc.cli import main
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "converts"),
+    [("click", ""), ("lstmc.targets", ""), ("numpy.linalg", ""), ("pydantic", "yes")],
+)
+def test_an_interruption_during_start_up_prints_no_traceback(module, converts):
+    words = [sys.executable, "-c", INTERRUPTED_IMPORT, module, converts, "check", DIGITS]
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr.strip()) == (1, "Aborted!")
+
+
 def test_an_interruption_between_two_files_waits_for_the_second(tmp_path, monkeypatch):
     def interrupted(source, destination):
         source.rename(destination)
