@@ -82,6 +82,10 @@ def from_state_dict(
     return Model(state_dict.build(weights, layers, tuple(input_shape), batch_first, state))
 
 
+def _files_of(data: Data | StrPath | None) -> list[Path]:
+    return [Path(data)] if isinstance(data, str | PathLike) else []
+
+
 class Model:
     """A valid network with every shape fixed. `load` and `from_arrays` make one.
 
@@ -167,7 +171,8 @@ class Model:
         core = TARGETS[target].on_bare_metal() if bare_metal else TARGETS[target]
         samples = None if calibrate is None else self._samples(calibrate)
         reduction = Reduction(core, precision, tuple(keep_float))
-        return Code(self, Settings(name, core, activations, optimize), reduction, samples)
+        settings = Settings(name, core, activations, optimize)
+        return Code(self, settings, reduction, samples, _files_of(calibrate))
 
     def _samples(self, data: Data | StrPath) -> list[Calls]:
         """Streams of calls. A stream's data may come as windows, which each start from a reset."""
@@ -203,8 +208,14 @@ class Code:
     """
 
     def __init__(
-        self, model: Model, settings: Settings, reduction: Reduction, samples: list[Calls] | None
+        self,
+        model: Model,
+        settings: Settings,
+        reduction: Reduction,
+        samples: list[Calls] | None,
+        calibration_files: Sequence[Path] = (),
     ) -> None:
+        self._files_read = (*model.files, *calibration_files)
         self._model, exact = model, model._graph
         with blame(model._file):
             simple, reduction = prepare(exact, reduction, samples, optimize=settings.optimize)
@@ -239,8 +250,7 @@ class Code:
 
     def _spare_sources(self, inputs: Data | StrPath | None, output: StrPath | None) -> None:
         if output is not None:
-            data = [Path(inputs)] if isinstance(inputs, str | PathLike) else []
-            refuse_to_replace([*data, *self._model.files], Path(output))
+            refuse_to_replace([*_files_of(inputs), *self._files_read], Path(output))
 
     def _results(self, given: Recording, calls: Calls, output: StrPath | None) -> dict[str, Array]:
         results = given.joined(calls, self._model.outputs)

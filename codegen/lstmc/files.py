@@ -157,7 +157,13 @@ def _uninterrupted() -> Iterator[None]:
 
 
 def _differs(path: Path, data: bytes) -> bool:
-    return not path.exists() or path.read_bytes() != data
+    """Refuses a pipe or a device, which a rename would replace."""
+    if not path.exists():
+        return True
+    with blame(path):
+        if not path.is_file() and not path.is_dir():
+            raise refusal("this is not a plain file, and will not be replaced", "Name a file.")
+        return path.read_bytes() != data
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:

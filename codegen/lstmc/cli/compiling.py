@@ -47,13 +47,16 @@ def generate(
       lstmc generate kws.onnx -o firmware/kws --target cortex-m4 --stream 1
       lstmc generate stepper.onnx -o firmware/stepper --state h0=hn --state c0=cn
     """
-    from lstmc.cli.depfile import write_depfile
-    from lstmc.files import refuse_to_replace
+    from lstmc.cli.depfile import check_depfile, write_depfile
 
-    refuse_to_replace(request.model.files, *filter(None, [depfile]))
+    files_read = list(request.model.files)
+    if request.calibrate:
+        files_read.append(request.calibrate)
+    if depfile:
+        check_depfile(depfile, files_read)
     paths = request.code.generate(folder, self_test=self_test)
     if depfile:
-        write_depfile(depfile, folder / f"{request.code.name}.c", request.model.files)
+        write_depfile(depfile, folder / f"{request.code.name}.c", files_read)
     _print_files(request.code, paths, as_json)
 
 

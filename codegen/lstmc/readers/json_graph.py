@@ -22,6 +22,7 @@ from lstmc.graph import (
     Node,
     State,
     UniqueNames,
+    blame,
     refusal,
     suggest,
     tensor_names,
@@ -278,4 +279,18 @@ def write(graph: Graph, path: Path) -> None:
     """Write NAME.json, and NAME.weights.npz beside it."""
     file, (structure, weights) = weights_path(path).name, _flattened(graph)
     text = json.dumps({"format": FORMAT, "weights": file, **structure}, indent=2)
-    write_files(path.parent, {file: npz_bytes(weights), path.name: f"{text}\n".encode()})
+    packed = npz_bytes(weights)
+    _spare_others_weights(path, packed)
+    write_files(path.parent, {file: packed, path.name: f"{text}\n".encode()})
+
+
+def _spare_others_weights(path: Path, packed: bytes) -> None:
+    """The user names only the graph file, so we replace no weights but that file's own."""
+    with blame(weights := weights_path(path)):
+        if not weights.is_file() or weights.read_bytes() == packed:
+            return
+        if not path.is_file() or json.dumps(weights.name).encode() not in path.read_bytes():
+            raise refusal(
+                f"no graph file {path.name!r} names these weights, so they will not be replaced",
+                "Move them, or choose another name.",
+            )
