@@ -1,11 +1,12 @@
 """lstmc compiles a trained LSTM network to fixed-shape C for ARM, and verifies that C."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
 from lstmc.version import VERSION
 
+# Not typing's own: the command cannot answer Ctrl-C until this file has loaded.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from lstmc.api import Code, Model, from_arrays, from_state_dict, load
     from lstmc.graph import LstmcError, ModelError, ToolError
 
@@ -22,7 +23,9 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
+    from importlib import import_module
+
     # Imported on first use, so that `lstmc --help` does not wait for NumPy.
     if name not in __all__:
         raise AttributeError(f"module 'lstmc' has no attribute {name!r}")

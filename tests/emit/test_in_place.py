@@ -64,9 +64,7 @@ def with_a_late_reader(steps):
     return net.model(h, c, binary(net, "power", net.apply("abs", {"input": "h"}), head))
 
 
-def written_out(_):
-    """A cell in arithmetic, whose old cell state is also read after the update."""
-    net = Network()
+def cell_in_arithmetic(net):
     x, h, c = net.input("x", 1, 3), net.input("h", 1, CELLS), net.input("c", 1, CELLS)
 
     def gate(function):
@@ -76,9 +74,48 @@ def written_out(_):
     kept = binary(net, "multiply", gate("sigmoid"), c)
     new_c = binary(net, "add", kept, binary(net, "multiply", gate("sigmoid"), gate("tanh")), "cn")
     squashed = net.apply("activation", {"input": new_c}, activation="tanh")
-    new_h = binary(net, "multiply", gate("sigmoid"), squashed, "hn")
-    change = net.dense(binary(net, "subtract", new_c, c), CELLS, 1)
+    return binary(net, "multiply", gate("sigmoid"), squashed, "hn"), new_c
+
+
+def written_out(_):
+    """The old cell state is also read after the update."""
+    net = Network()
+    new_h, new_c = cell_in_arithmetic(net)
+    change = net.dense(binary(net, "subtract", new_c, "c"), CELLS, 1)
     return net.model(new_h, new_c, change)
+
+
+def in_a_loop(steps):
+    """The written-out cell as the body of a scan."""
+    inner = Network()
+    new_h, new_c = cell_in_arithmetic(inner)
+    inner.state = {"h": {"from": new_h}, "c": {"from": new_c}}
+    net = Network()
+    net.weights = inner.weights
+    net.input("x", steps, 1, 3), net.input("h", 1, CELLS), net.input("c", 1, CELLS)
+    loop = {
+        "name": "loop",
+        "op": "scan",
+        "inputs": {"initial": ["h", "c"], "sequences": ["x"]},
+        "outputs": {"final": ["hn.output", "cn.output"], "stacked": ["y"]},
+        "attributes": {"passes": steps, "input_axes": [0], "output_axes": [0]},
+        "body": inner.description(new_h),
+    }
+    net.nodes.append(loop)
+    return net.model(net.dense("y", CELLS, 1), "hn.output", "cn.output")
+
+
+def in_bytes(steps):
+    """The caller holds each state as integers."""
+    net, scale = Network(), {"scale": 1 / 64, "zero_point": 0}
+    h, c = (
+        net.apply("dequantize", {"input": net.input(name, 1, CELLS, dtype="int8")}, **scale)
+        for name in "hc"
+    )
+    y, h, c = layer(net, net.input("x", steps, 1, 1), 1, h, c)
+    h = net.apply("quantize", {"input": h}, name="hn", dtype="int8", **scale)
+    c = net.apply("quantize", {"input": c}, name="cn", dtype="int8", **scale)
+    return net.model(net.dense(y, CELLS, 1), h, c)
 
 
 def compiled(model, precision="f32", **options):
@@ -114,6 +151,8 @@ def test_state_in_place_changes_nothing_at_any_precision_or_window(precision, st
     [
         (stacked, {("h", "hn.output"), ("c", "cn.output")}),
         (written_out, {("h", "hn.output"), ("c", "cn.output")}),
+        (in_a_loop, {("h", "hn.output"), ("c", "cn.output")}),
+        (in_bytes, {("h", "hn.output"), ("c", "cn.output")}),
         (with_a_reset_flag, set(STATES)),
     ],
 )
