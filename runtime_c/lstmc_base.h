@@ -8,6 +8,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The kernels are layers of small functions, a hundred times slower if they stay calls. So under
+ * GCC's -O0 the file optimises itself, and __OPTIMIZE__ is defined from here on. Clang cannot. */
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__OPTIMIZE__) && !defined(LSTMC_DEBUG)
+#pragma GCC optimize("O2", "no-schedule-insns")
+#endif
+
 /* The activations round by adding and subtracting a large number, which -ffast-math would cancel. */
 #if defined(__clang__)
 #pragma clang fp reassociate(off)
@@ -36,7 +42,7 @@
 
 #ifdef __GNUC__
 /* Without optimisation, inlining would only make the stack deep and the build slow. */
-#ifdef __OPTIMIZE__
+#if defined(__OPTIMIZE__)
 #define LSTMC_INLINE static inline __attribute__((always_inline, unused))
 #else
 #define LSTMC_INLINE static inline __attribute__((unused))
@@ -52,7 +58,18 @@
 #undef memcpy
 #undef memset
 #define memcpy(to, from, size) __builtin_memcpy(to, from, size)
+#ifdef LSTMC_STRICT_ALIGN
+/* GCC 12 inlines a memset of known size as wide stores, even under -mstrict-align, and has no
+ * macro for that flag. */
+LSTMC_INLINE void lstmc_fill(void *to, int byte, size_t size)
+{
+    LSTMC_OPAQUE(size);
+    __builtin_memset(to, byte, size);
+}
+#define memset(to, byte, size) lstmc_fill(to, byte, size)
+#else
 #define memset(to, byte, size) __builtin_memset(to, byte, size)
+#endif
 #else
 #include <string.h>
 #include <math.h> /* for two macros only */

@@ -11,14 +11,16 @@ typedef struct {
 
 LSTMC_INLINE lstmc_burst lstmc_next_burst(const float **stream)
 {
+    const float *at = *stream;
     LSTMC_BURST_REGISTER(a, 12);
     LSTMC_BURST_REGISTER(b, 13);
     LSTMC_BURST_REGISTER(c, 14);
     LSTMC_BURST_REGISTER(d, 15);
-    const float *at = *stream;
     __asm__(LSTMC_BURST_LOAD : "+r"(at), "=w"(a), "=w"(b), "=w"(c), "=w"(d) : "m"(*(const float(*)[4 * LSTMC_LANES])at));
+    /* Any call may overwrite a named register, so all four are copied out before the first. */
+    const LSTMC_BURST_TYPE first = a, second = b, third = c, fourth = d;
     *stream = at;
-    const lstmc_burst burst = {{LSTMC_AS_VECTOR(a), LSTMC_AS_VECTOR(b), LSTMC_AS_VECTOR(c), LSTMC_AS_VECTOR(d)}};
+    const lstmc_burst burst = {{LSTMC_AS_VECTOR(first), LSTMC_AS_VECTOR(second), LSTMC_AS_VECTOR(third), LSTMC_AS_VECTOR(fourth)}};
     return burst;
 }
 

@@ -73,7 +73,8 @@ LSTMC_INLINE void lstmc_half_store(uint16_t *to, lstmc_vec v)
     /* In q0, as lstmc_widen.h explains. */
     register lstmc_vec narrow __asm__("q0") = v;
     __asm__("vcvtb.f16.f32 q0, q0" : "+w"(narrow));
-    vstrhq_u32(to, vreinterpretq_u32_f32(narrow));
+    const lstmc_vec halves = narrow; /* before a call can overwrite q0 */
+    vstrhq_u32(to, vreinterpretq_u32_f32(halves));
     lstmc_fence();
 }
 

@@ -40,6 +40,7 @@ LSTMC_INLINE float lstmc_max_lane(lstmc_vec v)
 }
 
 /* For lstmc_burst.h. */
+#define LSTMC_BURST_TYPE lstmc_vec
 #define LSTMC_BURST_REGISTER(name, number) register lstmc_vec name __asm__("q" #number)
 #define LSTMC_BURST_LOAD "vldmia %0!, {d24-d31}"
 #define LSTMC_AS_VECTOR(name) name

@@ -99,6 +99,6 @@ def test_quantize_rounds_to_even_and_saturates(target):
 def test_nothing_overflows_or_strays(cases, monkeypatch):
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
     model, inputs, _ = cases
-    flags = "-O0 -fsanitize=address,undefined -fno-sanitize-recover=all"
+    flags = "-O0 -DLSTMC_DEBUG -fsanitize=address,undefined -fno-sanitize-recover=all"
     got = model.compile(target="portable").run(inputs, cflags=flags)
     assert_close(got, model.evaluate(inputs), atol=0, rtol=0)

@@ -102,7 +102,8 @@ def test_clang_builds_it_without_a_warning(tmp_path, target, precision):
 def test_plain_c_of_a_vector_target_passes_the_sanitizers(precision):
     model, flags = (
         variants(),
-        "-DLSTMC_PORTABLE -O0 -fsanitize=undefined -fsanitize-undefined-trap-on-error",
+        "-DLSTMC_PORTABLE -O0 -DLSTMC_DEBUG -fsanitize=undefined "
+        "-fsanitize-undefined-trap-on-error",
     )
     assert compiled(model, precision, target="cortex-a76").verify(cflags=flags).passed
 

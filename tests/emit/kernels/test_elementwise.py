@@ -11,7 +11,8 @@ from tests.support import Network, assert_c_matches_golden, assert_close
 
 STRICT = "-Wall -Wextra -Wconversion -Wshadow -Wpedantic -Wdouble-promotion -Werror"
 TRAPPING = (
-    f"{STRICT} -O0 -fsanitize=undefined,float-cast-overflow -fsanitize-undefined-trap-on-error"
+    f"{STRICT} -O0 -DLSTMC_DEBUG -fsanitize=undefined,float-cast-overflow "
+    "-fsanitize-undefined-trap-on-error"
 )
 MAGNITUDES = [0.25, 0.5, 1, 1.5, 2, 2.5, 3, 7.3, 1000, np.inf]
 FLOATS = np.array([0, np.nan, *MAGNITUDES, *np.negative(MAGNITUDES)], np.float32)
