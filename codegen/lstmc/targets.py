@@ -1,5 +1,6 @@
 """The table of targets: what each core offers, and the tools that build and run its code."""
 
+import re
 from dataclasses import dataclass, replace
 
 
@@ -106,6 +107,20 @@ class Target:
     def emulated_cpu(self) -> str:
         """QEMU 7 has no Cortex-A55; the Cortex-A76 has the same instructions."""
         return "cortex-a76" if self.name == "cortex-a55" else self.name
+
+    def suits_triple(self, triple: str) -> bool:
+        """Whether a Clang that compiles for `triple` already makes code for this core."""
+        if self.isa.triple is None:
+            return True
+        architecture, *platform = triple.split("-")
+        if self.isa.triple.startswith("aarch64"):
+            same_architecture = architecture in ("aarch64", "arm64")
+        else:
+            same_architecture = re.fullmatch(r"(arm|thumb)(v.+)?", architecture) is not None
+        if "linux" in platform:
+            return same_architecture and "linux" in self.isa.triple
+        has_no_system = triple.endswith(("-elf", "-eabi", "-eabihf"))
+        return same_architecture and self.bare_metal and has_no_system
 
     def on_bare_metal(self) -> "Target":
         """The same core with no operating system."""

@@ -5,7 +5,10 @@
 
 typedef uint32_t __attribute__((may_alias)) word;
 
-void *memcpy(void *restrict to, const void *restrict from, size_t size)
+/* Under -flto, calls to these appear only after the functions that nothing calls have been dropped. */
+#define KEPT __attribute__((used))
+
+KEPT void *memcpy(void *restrict to, const void *restrict from, size_t size)
 {
     size_t done = 0;
     if (((uintptr_t)to | (uintptr_t)from) % sizeof(word) == 0)
@@ -16,7 +19,18 @@ void *memcpy(void *restrict to, const void *restrict from, size_t size)
     return to;
 }
 
-void *memset(void *to, int byte, size_t size)
+/* GCC makes this of some loops under -flto. */
+KEPT void *memmove(void *to, const void *from, size_t size)
+{
+    const int backwards = (uintptr_t)to > (uintptr_t)from;
+    for (size_t done = 0; done < size; done++) {
+        const size_t at = backwards ? size - 1 - done : done;
+        ((uint8_t *)to)[at] = ((const uint8_t *)from)[at];
+    }
+    return to;
+}
+
+KEPT void *memset(void *to, int byte, size_t size)
 {
     size_t done = 0;
     if ((uintptr_t)to % sizeof(word) == 0)

@@ -54,6 +54,14 @@ fault:
     ldr r2, =lstmc_board_fault
     bx r2
 
+    /* A Linux compiler's own handlers of division by zero would need the C library's raise. */
+    .global __aeabi_idiv0, __aeabi_ldiv0
+    .type __aeabi_idiv0, %function
+    .type __aeabi_ldiv0, %function
+__aeabi_idiv0:
+__aeabi_ldiv0:
+    b prefetch_fault
+
     .global lstmc_semihost
     .type lstmc_semihost, %function
 lstmc_semihost:

@@ -27,6 +27,11 @@ def runs_natively(target: Target) -> bool:
     return target.host_features <= set(Path("/proc/cpuinfo").read_text().split())
 
 
+def _asks_for_lto(words: Sequence[str]) -> bool:
+    switches = [word for word in words if word.partition("=")[0] in ("-flto", "-fno-lto")]
+    return bool(switches) and switches[-1] != "-fno-lto"
+
+
 @dataclass(frozen=True)
 class Toolchain:
     """A target's own tools, or the user's --cc, --cflags and --runner in their place."""
@@ -53,11 +58,22 @@ class Toolchain:
     def compiler(self) -> list[str]:
         """The command, with the release flags and then the user's."""
         target, words = self.target, list(self._command)
+        cflags = split_words(self.cflags, "--cflags")
         if not self._is_clang:
             words += target.gcc_flags
-        elif target.isa.triple and not any(w.startswith(("--target", "-target")) for w in words):
+            if _asks_for_lto([*words, *cflags]):
+                # A cross-compiler's ar finds no symbols in objects without machine code.
+                words.append("-ffat-lto-objects")
+        elif target.isa.triple and not self._clang_has_a_target():
             words.append(f"--target={target.isa.triple}")
-        return [*words, *target.release_flags, *split_words(self.cflags, "--cflags")]
+        return [*words, *target.release_flags, *cflags]
+
+    def _clang_has_a_target(self) -> bool:
+        """Its own target brings its platform's ABI, such as Android's, which reserves x18."""
+        if any(word.startswith(("--target", "-target")) for word in self._command):
+            return True
+        triple = run_tool([*self._command, "-dumpmachine"]).decode().strip()
+        return self.target.suits_triple(triple)
 
     @cached_property
     def launcher(self) -> list[str]:
@@ -107,6 +123,12 @@ class Toolchain:
         headers = ["-iquote", str(includes), "-iquote", str(_BOARD_FILES)]
         files, linker = [*own, *inputs], [*self.compiler, *headers]
         if self._is_clang:
+            if _asks_for_lto(self.compiler):
+                raise refusal(
+                    "programs for the emulated boards are linked by GCC, "
+                    "which cannot read what Clang writes under -flto",
+                    "Add -fno-lto to --cflags. `generate` and `build` have no such limit.",
+                )
             # Clang comes with neither a linker nor integer helpers for a board; GCC has both.
             files = [self._object(file, headers, program.parent) for file in files]
             linker = Toolchain(self.target).compiler
