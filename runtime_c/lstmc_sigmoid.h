@@ -8,8 +8,8 @@
  * field scales it. scripts/fit_activations.py derives the constants.
  *
  * With a true division, fused or not, the worst errors over all floats are 2.9e-7 for tanh (at
- * 0x1.a9c9fap-3) and 1.9e-7 for the logistic function (at 0x1.97e152p-1). Tests hold every
- * instruction set to 5e-7.
+ * 0x1.a9c9fap-3) and 1.9e-7 for the logistic function (at 0x1.97e152p-1). ARMv7 NEON and
+ * Helium have no division, and their quotient may be one more bit off, which adds 6e-8.
  */
 #ifndef LSTMC_SIGMOID_H
 #define LSTMC_SIGMOID_H

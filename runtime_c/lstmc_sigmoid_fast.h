@@ -2,7 +2,7 @@
  *
  *     tanh x = z (z^2 + a) / ((z^2 + b) z^2 + c),  z = LSTMC_TANH_SCALE * x,
  * a minimax fit of degree 3/4 on |x| <= 4.17, pinned to 1 there and held beyond. The worst errors
- * are 5.8e-4 for tanh (at 2.56) and half that for the logistic function. Tests hold both to 2e-3.
+ * are 5.8e-4 for tanh (at 2.56) and half that for the logistic function.
  */
 #ifndef LSTMC_SIGMOID_FAST_H
 #define LSTMC_SIGMOID_FAST_H
