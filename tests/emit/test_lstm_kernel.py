@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, given, seed, settings
 from hypothesis import strategies as st
 
+from lstmc.targets import TARGETS
 from tests.support import Network, assert_c_matches_golden, assert_close, random_inputs
 
 # 1, and below, at and above a vector, two vectors, and the tiles of up to sixteen.
@@ -99,22 +100,41 @@ def bidirectional_layers(draw):
     return net.model(*net.node("bidirectional_lstm", ports, outputs, **attributes).values())
 
 
-TARGETS = st.sampled_from(["cortex-a53", "cortex-a76", "cortex-a55", "cortex-a72", "portable"])
+# Each group draws its own examples, so that none is left out by chance.
+TARGET_GROUPS = {
+    "aarch64": ["cortex-a53", "cortex-a76", "cortex-a55", "cortex-a72"],
+    "armv7": ["cortex-a7"],
+    "helium": ["cortex-m55"],
+    "scalar": ["cortex-m4", "cortex-m7"],
+    "portable": ["portable"],
+}
 
 
-@settings(NO_SHRINKING, max_examples=24)
-@given(stacks(), TARGETS)
-def test_stacks(model, target):
-    assert_c_matches_golden(model, target=target, atol=2e-5, rtol=1e-4)
+def sweep(models, group, examples):
+    @seed(group)
+    @settings(NO_SHRINKING, max_examples=examples)
+    @given(models, st.sampled_from(TARGET_GROUPS[group]))
+    def check(model, target):
+        assert_c_matches_golden(model, target=target, atol=2e-5, rtol=1e-4)
+
+    check()
 
 
-@settings(NO_SHRINKING, max_examples=10)
-@given(bidirectional_layers(), TARGETS)
-def test_bidirectional_layers(model, target):
-    assert_c_matches_golden(model, target=target, atol=2e-5, rtol=1e-4)
+def test_the_sweep_covers_every_target():
+    assert {name for group in TARGET_GROUPS.values() for name in group} == set(TARGETS)
 
 
-@pytest.mark.parametrize("target", ["cortex-a53", "portable"])
+@pytest.mark.parametrize("group", TARGET_GROUPS)
+def test_stacks(group):
+    sweep(stacks(), group, examples=20 if group == "aarch64" else 10)
+
+
+@pytest.mark.parametrize("group", TARGET_GROUPS)
+def test_bidirectional_layers(group):
+    sweep(bidirectional_layers(), group, examples=8 if group == "aarch64" else 4)
+
+
+@pytest.mark.parametrize("target", [group[0] for group in TARGET_GROUPS.values()])
 def test_nan_shows_in_its_own_row_from_its_own_step_on(target):
     net, outputs = Network(), []
     x = net.input("x", 3, 2, 3)

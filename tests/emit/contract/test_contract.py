@@ -21,6 +21,14 @@ from tests.support import Network, random_inputs
 HERE = Path(__file__).parent
 WARNINGS = "-Wall -Wextra -Wconversion -Wshadow -Wpedantic -Wdouble-promotion -Wvla -Werror"
 MOST_STACK_BYTES = 1024
+TARGETS_OF_32_BITS = ["cortex-a7", "cortex-m55", "cortex-m7", "cortex-m4"]
+STRICT_ALIGNMENT = {
+    "cortex-a53": "-mstrict-align -DLSTMC_STRICT_ALIGN",
+    "cortex-a76": "-mstrict-align -DLSTMC_STRICT_ALIGN",
+    "cortex-a7": "-mno-unaligned-access",
+}
+# The Arm ABI's names for memcpy and memset.
+MEMORY_HELPERS = ("mem", "__aeabi_mem")
 
 
 def network(steps=5):
@@ -48,7 +56,7 @@ def build(folder, target="cortex-a53", model=None, **tools):
     return folder
 
 
-@pytest.fixture(scope="module", params=["cortex-a53", "portable"])
+@pytest.fixture(scope="module", params=["cortex-a53", *TARGETS_OF_32_BITS, "portable"])
 def built(request, tmp_path_factory):
     """A target's name, and a folder that GCC built without a warning."""
     flags = f"{WARNINGS} -Wstack-usage={MOST_STACK_BYTES}"
@@ -75,17 +83,64 @@ def section_bytes(folder, flag):
     return sum(section["sh_size"] for section in sections if section["sh_flags"] & flag)
 
 
-def assert_right_among_guard_pages(target, folder, **tools):
-    toolchain, model = Toolchain(TARGETS[target], **tools), network()
-    program = toolchain.link([HERE / "guarded.c", folder / "libkws.a"], folder, folder / "guarded")
-    inputs = random_inputs(model) | {"mask": np.array([[1], [1], [0], [1], [1]], bool)}
-    answer = run_tool([*toolchain.launcher, program], b"".join(map(bytes, inputs.values())))
+def assert_right_wherever_placed(toolchain, folder, model, atol):
+    """`model` is what evaluates the library in `folder`: a Model, or its Code."""
+    caller, calls = ("guarded_board.c", 18) if toolchain.target.bare_metal else ("guarded.c", 4)
+    program = toolchain.link([HERE / caller, folder / "libkws.a"], folder, folder / "guarded")
+    inputs = random_inputs(network()) | {"mask": np.array([[1], [1], [0], [1], [1]], bool)}
+    answer = run_tool([*toolchain.launcher, program], b"".join(map(bytes, inputs.values())), 60)
     want = np.concatenate([array.ravel() for array in model.evaluate(inputs).values()])
-    np.testing.assert_allclose(np.frombuffer(answer, np.float32), np.tile(want, 4), atol=5e-6)
+    np.testing.assert_allclose(np.frombuffer(answer, np.float32), np.tile(want, calls), atol=atol)
+
+
+def assert_right_among_guard_pages(target, folder, **tools):
+    assert_right_wherever_placed(Toolchain(TARGETS[target], **tools), folder, network(), 5e-6)
+
+
+def assert_calls_only_memory_helpers(folder):
+    needed = symbols(folder, defined=False)
+    assert not {name for name in needed if not name.startswith(("kws", *MEMORY_HELPERS))}
 
 
 def test_nothing_outside_the_callers_arrays_is_touched(built):
     assert_right_among_guard_pages(*built)
+
+
+@pytest.mark.parametrize("target", ["cortex-a7", "cortex-m55", "cortex-m4"])
+@pytest.mark.parametrize("stray", ["x[KWS_X_SIZE]", "x[-1]"])
+def test_the_guards_catch_a_stray_read(tmp_path, target, stray):
+    network().compile(name="kws", target=target).generate(tmp_path)
+    source = tmp_path / "kws.c"
+    head, run, rest = source.read_text().partition("void kws_run(")
+    read = f"{{ volatile float stray = {stray}; (void)stray;"
+    source.write_text(head + run + rest.replace("{", read, 1))
+    Toolchain(TARGETS[target]).library(tmp_path, "kws")
+    with pytest.raises(lstmc.ToolError, match=r"fault|SEGV|signal"):
+        assert_right_among_guard_pages(target, tmp_path)
+
+
+def assert_right_where_unaligned_access_faults(folder, target, precision, cflags):
+    options = {"precision": precision}
+    if precision == "calibrated":
+        options = {"precision": "int8", "calibrate": random_inputs(network(), 7, (24,))}
+    code = network().compile(name="kws", target=target, bare_metal=True, **options)
+    code.build(folder, cflags=f"{cflags} {WARNINGS}")
+    callers_flags = f"{STRICT_ALIGNMENT[target]} -DTRAP_UNALIGNED"
+    toolchain = Toolchain(TARGETS[target].on_bare_metal(), cflags=callers_flags)
+    assert_right_wherever_placed(toolchain, folder, code, 5e-6 if precision == "f32" else 3e-3)
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16", "int8", "calibrated"])
+@pytest.mark.parametrize("target", STRICT_ALIGNMENT)
+def test_a_flag_suits_memory_that_forbids_unaligned_access(tmp_path, target, precision):
+    flag = STRICT_ALIGNMENT[target]
+    assert_right_where_unaligned_access_faults(tmp_path, target, precision, flag)
+
+
+def test_without_that_flag_such_memory_faults(tmp_path):
+    # ESR's last six bits are 0x21 for an alignment fault, and the next says whether of a write.
+    with pytest.raises(lstmc.ToolError, match=r"status 0x960000[26]1"):
+        assert_right_where_unaligned_access_faults(tmp_path, "cortex-a53", "f32", "")
 
 
 def test_only_memcpy_and_memset_come_from_outside(built):
@@ -117,28 +172,30 @@ def test_the_source_names_its_layers_and_gates(built):
     assert "input, forget, cell, output" in source
 
 
-@pytest.mark.parametrize("target", ["cortex-a76", "portable"])
+@pytest.mark.parametrize("target", ["cortex-a76", *TARGETS_OF_32_BITS, "portable"])
 def test_clang_builds_it_right_without_a_warning(tmp_path, target):
     build(tmp_path, target, cc="clang", cflags=WARNINGS)
     assert_right_among_guard_pages(target, tmp_path)
-    assert not {name for name in symbols(tmp_path, defined=False) if name[:3] not in ("kws", "mem")}
+    assert_calls_only_memory_helpers(tmp_path)
 
 
 @pytest.mark.parametrize(
     ("cc", "cflags"),
-    [(None, "-O0"), (None, "-Os -std=gnu11"), (None, "-Ofast"), ("clang", "-Ofast")],
+    [(None, "-O0 -ffast-math"), (None, "-Os -std=gnu11"), (None, "-Ofast"), ("clang", "-Ofast")],
 )
-def test_the_users_own_optimisation_level_is_right(tmp_path, cc, cflags):
-    build(tmp_path, cc=cc, cflags=f"{cflags} {WARNINGS}")
-    assert_right_among_guard_pages("cortex-a53", tmp_path)
-    assert not {name for name in symbols(tmp_path, defined=False) if name[:3] not in ("kws", "mem")}
+@pytest.mark.parametrize("target", ["cortex-a53", "cortex-m4"])
+def test_the_users_own_optimisation_level_is_right(tmp_path, target, cc, cflags):
+    build(tmp_path, target, cc=cc, cflags=f"{cflags} {WARNINGS}")
+    assert_right_among_guard_pages(target, tmp_path)
+    assert_calls_only_memory_helpers(tmp_path)
 
 
 @pytest.mark.parametrize("target", ["portable", "cortex-a53"])
 def test_the_sanitizers_find_nothing_in_plain_c(tmp_path, target, monkeypatch):
     # The leak check has no heap to watch here, and cannot run where tracing is forbidden.
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
-    flags = "-O0 -DLSTMC_PORTABLE -fsanitize=address,undefined -fno-sanitize-recover=all"
+    flags = "-O0 -DLSTMC_DEBUG -DLSTMC_PORTABLE"
+    flags += " -fsanitize=address,undefined -fno-sanitize-recover=all"
     network().compile(name="kws", target=target).generate(tmp_path)
     Toolchain(TARGETS["portable"], cflags=f"{flags} {WARNINGS}").library(tmp_path, "kws")
     assert_right_among_guard_pages("portable", tmp_path, cflags=flags)
@@ -148,6 +205,14 @@ def test_the_wrong_cpu_is_a_compile_error_that_names_the_flag(tmp_path):
     network().compile(name="kws", target="cortex-a55").generate(tmp_path)
     compiler = ["aarch64-linux-gnu-gcc", "-mcpu=cortex-a55+nosimd"]
     with pytest.raises(lstmc.ToolError, match=r"-mcpu=cortex-a55, or define LSTMC_PORTABLE"):
+        run_tool([*compiler, "-fsyntax-only", tmp_path / "kws.c"])
+
+
+@pytest.mark.parametrize("target", TARGETS_OF_32_BITS)
+def test_a_core_without_an_fpu_is_a_compile_error_that_names_the_flag(tmp_path, target):
+    network().compile(name="kws", target=target).generate(tmp_path)
+    compiler = ["arm-none-eabi-gcc", "-mcpu=cortex-m3", "-ffreestanding"]
+    with pytest.raises(lstmc.ToolError, match=rf"-mcpu={target} .*, or define LSTMC_PORTABLE"):
         run_tool([*compiler, "-fsyntax-only", tmp_path / "kws.c"])
 
 
