@@ -38,7 +38,44 @@ def difference(net, x):
     return net.binary("subtract", net.slice(x, {1: slice(1, None)}), net.slice(x, {1: slice(-1)}))
 
 
+def padded(net, x, steps, value=0):
+    return net.on("pad", x, padding=((0, 0), (steps, 0), (0, 0)), value=value)
+
+
+def delta(net, x):
+    return net.binary("subtract", x, net.slice(padded(net, x, 1), {1: slice(-1)}))
+
+
+def shifted(net, x):
+    start = net.constant(np.full((x.shape[0], 2, x.shape[2]), 0.5))
+    return net.concat([start, net.slice(x, {1: slice(-2)})], 1)
+
+
+def left_pool(kind, **attributes):
+    attributes = {"window": (3,), "padding": ((2, 0),), **attributes}
+    return lambda net, x: net.on("pool", x, kind=kind, **attributes)
+
+
+# Each gives a step for every step, from that step and earlier ones.
+PADDED = {
+    "delta": delta,
+    "shifted": shifted,
+    "previous": lambda net, x: net.slice(padded(net, x, 2, 1), {1: slice(-2)}),
+    "padded difference": lambda net, x: difference(net, padded(net, x, 1, -1)),
+    "padded with ones": lambda net, x: net.conv(padded(net, x, 1, 1), 3, 3, padding=((1, 0),)),
+    "maximum with zeros": lambda net, x: net.on("pool", padded(net, x, 2), kind="max", window=(3,)),
+    "maximum": left_pool("max"),
+    "mean": left_pool("average"),
+    "mean with zeros": left_pool("average", count_padding=True),
+    "mean of a padded": lambda net, x: left_pool("average", padding=((1, 0),))(
+        net, padded(net, x, 1, 2)
+    ),
+    "l2": left_pool("l2"),
+}
 LAYERS = {
+    **PADDED,
+    "strided maximum": left_pool("max", padding=((1, 0),), strides=(2,)),
+    "strided mean": left_pool("average", padding=((1, 0),), strides=(2,)),
     "lstm": lambda net, x: net.lstm(x),
     "valid": lambda net, x: net.conv(x, 3, 4),
     "causal": lambda net, x: causal(net, x, 3, dilation=2),
@@ -84,6 +121,51 @@ def _suits(model, steps):
 def test_chunks_keep_the_meaning(model):
     packed, inputs = Model(model.compile()._program.graph), random_inputs(model)
     assert_close(packed.evaluate(inputs), model.evaluate(inputs), atol=1e-6)
+
+
+@pytest.mark.parametrize("steps", [1, 4])
+@pytest.mark.parametrize("before", ["rows", "valid"])
+@pytest.mark.parametrize("name", PADDED)
+def test_padding_on_the_left_adds_no_delay(name, before, steps):
+    net = Sketch()
+    x = PADDED[name](net, LAYERS[before](net, net.input("x", 2, 12, 3)))
+    stream = assert_streams(net.model(x, net.lstm(x), net.index(x, 1, -1)), steps)
+    assert stream._graph.timing["y1"].delay == (3 if before == "valid" else 0)
+
+
+@pytest.mark.parametrize("options", [{}, {"precision": "int8", "calibrate": np.ones((1, 12, 3))}])
+def test_the_c_of_padding_on_the_left(options):
+    net = Sketch()
+    x = net.input("x", 1, 12, 3)
+    for name in ("valid", "maximum", "shifted", "mean", "delta", "lstm"):
+        x = LAYERS[name](net, x)
+    assert net.model(x).stream(2).compile(**options).verify().passed
+
+
+def cut_and_padded(net, x):
+    return net.conv(net.slice(x, {1: slice(-1)}), 3, 2, name="culprit", padding=((0, 1),))
+
+
+def pad(**attributes):
+    return lambda net, x: net.on("pad", x, "culprit", **attributes)
+
+
+@pytest.mark.parametrize(
+    ("layer", "cause"),
+    [
+        (pad(padding=((0, 0), (1, 0), (0, 0))), "adds steps to the window"),
+        (pad(padding=((0, 0), (0, 1), (0, 0))), "would need the future"),
+        (pad(padding=((0, 0), (1, 0), (0, 0)), mode="reflect"), "copies of other steps"),
+        (cut_and_padded, "pads before the window's end"),
+    ],
+)
+@pytest.mark.parametrize("port", ["output", "output_state_out"])
+def test_padding_that_cannot_stream_is_refused_for_its_own_reason(layer, cause, port):
+    net = Sketch()
+    model = net.model(net.lstm(layer(net, net.input("x", 1, 8, 3)), port=port))
+    message = refusal_of(model.stream, 1)
+    assert "node 'culprit'" in message
+    assert cause in message
 
 
 def classifier(steps, batch=1):

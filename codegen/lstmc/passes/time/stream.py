@@ -12,10 +12,13 @@ from lstmc.graph import Graph, Ports, TensorType, Timing, refusal, tensor_names
 from lstmc.ops import Layer
 from lstmc.ops.lstm_cell import STATES, Cell
 from lstmc.ops.scan import connected
+from lstmc.ops.windows import Padding
 from lstmc.passes.axes import resized, with_size
-from lstmc.passes.time.timeline import Timeline
+from lstmc.passes.time.timeline import Timeline, TimePadding, Track
 from lstmc.readers.builder import GraphBuilder
 from lstmc.readers.draft import Value
+
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 def stream(graph: Graph, steps: int) -> Graph:
@@ -53,6 +56,10 @@ def _notes(graph: Graph, timeline: Timeline, steps: int) -> list[str]:
     return notes
 
 
+def _unpadded(padding: Padding, axis: int) -> Padding:
+    return tuple((0, 0) if place == axis else pair for place, pair in enumerate(padding))
+
+
 class Streamer:
     """Builds the graph of one call, layer by layer."""
 
@@ -74,15 +81,22 @@ class Streamer:
         for name, state in old.state.items():
             initial = values[state.initial] if state.initial else None
             self._builder.carry(values[name], values[state.source], initial)
-        graph = self._builder.finish({name: values[name] for name in old.outputs})
+        graph = self._builder.finish({name: self._output(name) for name in old.outputs})
         timing = {name: self._timing(name) for name in (*old.arguments, *old.outputs)}
         return replace(graph, timing=timing)
 
+    def _output(self, tensor: str) -> Value:
+        track = self._timeline.tracks.get(tensor)
+        if track is None or track.delay >= 0:
+            return self._values[tensor]
+        with self._builder.labelled(tensor):
+            return self._delayed(self._values[tensor], track, 0)
+
     def _timing(self, tensor: str) -> Timing:
         if track := self._timeline.tracks.get(tensor):
-            return Timing(track.axis, track.delay)
+            return Timing(track.axis, track.lag)
         ends = self._timeline.summaries.get(tensor, ())
-        return Timing(None, max((t.delay * t.stride // self._steps for t in ends), default=0))
+        return Timing(None, max((t.lag * t.stride // self._steps for t in ends), default=0))
 
     def _per_call(self, tensor: str) -> TensorType:
         kind, track = self._timeline.graph.types[tensor], self._timeline.tracks.get(tensor)
@@ -101,6 +115,10 @@ class Streamer:
         elif free := timeline.axes.get(node.name):
             size = self._per_call(node.writes[0]).shape[free["output"]]
             self._add(layer, self._aligned(layer, free), **resized(layer, free["output"], size))
+        elif padding := timeline.paddings.get(node.name):
+            self._pad(layer, padding)
+        elif node.name in timeline.ages:
+            self._one_step(layer)
         else:
             self._look_back(layer)
 
@@ -135,7 +153,7 @@ class Streamer:
 
     def _delay(self, layer: Layer[Any]) -> int:
         tracks = self._timeline.tracks
-        return max(tracks[name].delay for name in layer.node.reads if name in tracks)
+        return max(tracks[name].lag for name in layer.node.reads if name in tracks)
 
     def _count(self, layer: Layer[Any]) -> int:
         """The steps that a layer reads in each call."""
@@ -153,20 +171,30 @@ class Streamer:
         """An operand that is as late as the layer's others, or else that is the same throughout."""
         value, builder, count = self._values[tensor], self._builder, self._count(layer)
         if track := self._timeline.tracks.get(tensor):
-            extended = self._with_history(value, axis, self._delay(layer) - track.delay)
-            return builder.slice(extended, {axis: slice(count)})
+            return self._delayed(value, track, self._delay(layer))
         if value.shape[axis] == 1:
             return value
         first = builder.slice(value, {axis: slice(1)})
         return builder.broadcast(first, with_size(value.shape, axis, count))
 
-    def _with_history(self, value: Value, axis: int, steps: int) -> Value:
+    def _delayed(self, value: Value, track: Track, delay: int) -> Value:
+        extended = self._with_history(value, track, delay - track.delay)
+        return self._builder.slice(extended, {track.axis: slice(value.shape[track.axis])})
+
+    def _with_history(self, value: Value, track: Track, steps: int, outside: float = 0) -> Value:
+        """After a reset, the history is the track's own padding, and `outside` before that."""
         if not steps:
             return value
-        builder, shape = self._builder, with_size(value.shape, axis, steps)
+        builder, axis = self._builder, track.axis
+        shape = with_size(value.shape, axis, steps)
+        start = np.where(np.arange(-steps, 0) < track.delay, outside, track.fill)
+        # A state starts from finite values.
+        start = start.clip(-_LARGEST_FLOAT, _LARGEST_FLOAT)
+        along = start.reshape(with_size((1,) * len(shape), axis, steps)).astype(value.dtype)
+        initial = builder.constant(np.broadcast_to(along, shape)) if start.any() else None
         history = builder.state_input(f"{builder.label}.history", value.type.with_shape(shape))
         extended = builder.concat([history, value], axis)
-        builder.carry(history, builder.slice(extended, {axis: slice(-steps, None)}))
+        builder.carry(history, builder.slice(extended, {axis: slice(-steps, None)}), initial)
         return extended
 
     @cached_property
@@ -180,37 +208,84 @@ class Streamer:
             builder.carry(calls, builder.binary("minimum", following, max(most, 1)))
         return calls
 
-    def _begun(self, layer: Layer[Any], shape: tuple[int, ...], axis: int) -> Value:
-        """Whether each of a call's steps is past the layer's delay."""
+    def _begun(self, layer: Layer[Any], delay: int, shape: tuple[int, ...], axis: int) -> Value:
+        """Whether each of a call's steps is past the delay."""
         count = shape[axis]
-        first_calls = np.ceil((self._delay(layer) - np.arange(count)) / count)
+        first_calls = np.ceil((delay - np.arange(count)) / count)
         along = first_calls.reshape(with_size((1,) * len(shape), axis, count))
         calls = self._calls
         with self._builder.labelled(f"{layer.node.name}.wait"):
             return self._builder.binary("greater_equal", calls, self._builder.constant(along))
 
-    def _look_back(self, layer: Layer[Any]) -> None:
-        builder, x = self._builder, self._values[layer.tensor("input")]
-        axis, count = self._timeline.tracks[layer.tensor("input")].axis, self._count(layer)
-        if (age := self._timeline.ages.get(layer.node.name)) is not None:
-            x = self._with_history(x, axis, max(age + 1 - count, 0))
-            starts = with_size(layer.attributes.starts, axis, x.shape[axis] - 1 - age)
-            self._add(layer, {"input": [x]}, starts=starts)
-            return
+    def _filled(self, layer: Layer[Any], value: Value, track: Track, fill: float) -> Value:
+        """With `fill` in place of the steps that come before the track has begun."""
+        if track.delay <= 0:
+            return value
+        begun = self._begun(layer, track.delay, value.shape, track.axis)
+        return self._builder.select(begun, value, np.array(fill, value.dtype))
+
+    def _pad(self, layer: Layer[Any], padding: TimePadding) -> None:
+        """The added steps are no part of any call: readers find them in their history."""
+        track = self._timeline.tracks[padding.tensor]
+        x = self._in_step(layer, padding.tensor, track.axis)
+        if padding.before:
+            x = self._filled(layer, x, track, padding.fill)
+        padded = self._timeline.tracks[layer.tensor("output")]
+        x = self._delayed(x, replace(padded, delay=track.lag - padding.before), padded.delay)
+        self._values[layer.tensor("output")] = x
+        if layer.node.op == "pad":
+            others = _unpadded(layer.attributes.padding, track.axis)
+            if np.any(others):
+                self._add(layer, {"input": [x]}, padding=others)
+
+    def _one_step(self, layer: Layer[Any]) -> None:
+        track = self._timeline.tracks[layer.tensor("input")]
+        age = self._timeline.ages[layer.node.name]
+        history = max(age + 1 - self._count(layer), 0)
+        x = self._with_history(self._values[layer.tensor("input")], track, history)
+        starts = with_size(layer.attributes.starts, track.axis, x.shape[track.axis] - 1 - age)
+        self._add(layer, {"input": [x]}, starts=starts)
+
+    def _seen(self, layer: Layer[Any], value: Value, track: Track, outside: float) -> Value:
+        """The steps that a layer's windows cover in this call."""
         back = self._timeline.lookbacks[layer.node.name]
-        sweep, attributes = back.sweep, layer.attributes
-        if sweep.before > 0 and self._delay(layer):
-            x = builder.select(self._begun(layer, x.shape, axis), x, builder.constant(0.0))
-        extended, first = self._with_history(x, axis, max(back.history, 0)), max(-back.history, 0)
-        x = builder.slice(extended, {axis: slice(first, first + count - sweep.stride + sweep.span)})
+        if back.sweep.before > 0:
+            value = self._filled(layer, value, track, outside)
+        extended = self._with_history(value, track, max(back.history, 0), outside)
+        first = max(-back.history, 0)
+        last = first + self._count(layer) - back.sweep.stride + back.sweep.span
+        return self._builder.slice(extended, {track.axis: slice(first, last)})
+
+    def _look_back(self, layer: Layer[Any]) -> None:
+        source, result, attributes = layer.tensor("input"), layer.tensor("output"), layer.attributes
+        track = self._timeline.tracks[source]
+        sweep = self._timeline.lookbacks[layer.node.name].sweep
+        is_padded_pool = layer.node.op == "pool" and sweep.before > 0
+        outside = -math.inf if is_padded_pool and attributes.kind == "max" else 0
+        x = self._seen(layer, self._values[source], track, outside)
         if layer.node.op == "slice":
-            starts = with_size(attributes.starts, axis, 0)
-            sizes = with_size(attributes.sizes, axis, count // sweep.stride)
+            starts = with_size(attributes.starts, track.axis, 0)
+            sizes = with_size(attributes.sizes, track.axis, self._count(layer) // sweep.stride)
             self._add(layer, {"input": [x]}, starts=starts, sizes=sizes)
-        else:
-            pairs = enumerate(attributes.padding or (), 1)
-            padding = tuple((0, 0) if place == axis else pair for place, pair in pairs)
-            self._add(layer, {"input": [x]}, padding=padding or None)
+            return
+        padding = _unpadded(attributes.padding or (), track.axis - 1) or None
+        [y] = self._add(layer, {"input": [x]}, padding=padding)["output"]
+        if outside:
+            # Until it has begun, it sees only padding, and later layers can do without infinities.
+            self._values[result] = self._filled(layer, y, self._timeline.tracks[result], 0)
+        elif is_padded_pool and not attributes.count_padding:
+            self._values[result] = self._builder.binary("divide", y, self._share(layer, padding))
+
+    def _share(self, pool: Layer[Any], padding: Padding | None) -> Value:
+        """The same mean of ones and zeros. Dividing by it leaves the padding out of a mean."""
+        builder, source = self._builder, pool.tensor("input")
+        ones = builder.constant(np.ones((1, *self._values[source].shape[1:-1], 1)))
+        with builder.labelled(f"{pool.node.name}.share"):
+            seen = self._seen(pool, ones, replace(self._timeline.tracks[source], fill=1), 0)
+            attributes = {**pool.node.attributes, "padding": padding}
+            share = builder.apply("pool", {"input": seen}, **attributes)
+            # No window that counts has less than one tap.
+            return builder.binary("maximum", share, 0.5 / math.prod(pool.attributes.window))
 
     def _kept(
         self, word: str, kind: TensorType, start: str | None, end: str | None
@@ -231,7 +306,7 @@ class Streamer:
         inputs = self._aligned(layer, {"input": axis, "mask": axis})
         if self._delay(layer):
             shape = inputs["input"][0].shape[:2]
-            mask = builder.broadcast(self._begun(layer, shape, axis), shape)
+            mask = builder.broadcast(self._begun(layer, self._delay(layer), shape, axis), shape)
             inputs["mask"] = [builder.binary("and", mask, m) for m in inputs.get("mask", ())] or [
                 mask
             ]

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from lstmc.graph import Fault, Graph, ModelError, refusal
 from lstmc.ops import OPERATIONS, Layer, layers
 from lstmc.ops.layout import Movement
@@ -22,13 +24,34 @@ _KEEP_AXES = ("slice", "pad", "tile", "concat", "softmax", "resize")
 
 @dataclass(frozen=True)
 class Track:
-    """A tensor with a step for every `stride` of the input. A stream gives each `delay` late."""
+    """A tensor with a step for every `stride` of the input. A stream gives each `delay` late.
+
+    A negative delay counts the steps of padding before the stream's first. Each is `fill`.
+    """
 
     axis: int
     stride: int = 1
     delay: int = 0
     # The layer to blame if the window ends at another step than the stream.
     cause: Layer[Any] | None = None
+    fill: float = 0
+    # For a padded tensor, the delay that it had before.
+    unpadded_delay: int = 0
+
+    @property
+    def lag(self) -> int:
+        """The delay for a reader that takes every step, the padding too."""
+        return max(self.delay, 0)
+
+
+@dataclass(frozen=True)
+class TimePadding:
+    """Steps of one value around a tensor: from a `pad`, or from a `concat` with constants."""
+
+    tensor: str
+    before: int
+    after: int
+    fill: float
 
 
 @dataclass(frozen=True)
@@ -43,9 +66,9 @@ class Lookback:
     delay: int
 
     @staticmethod
-    def of(sweep: Sweep, delay: int) -> "Lookback":
+    def of(sweep: Sweep, delay: int, earliest: int) -> "Lookback":
         least = sweep.span - sweep.stride
-        later = max(0, math.ceil((least + delay - sweep.before) / sweep.stride))
+        later = max(0, earliest, math.ceil((least + delay - sweep.before) / sweep.stride))
         return Lookback(sweep, later * sweep.stride + sweep.before - delay, later)
 
 
@@ -66,6 +89,7 @@ class Timeline:
             self.tracks = {name: Track(axis) for name, axis in self._inputs.items()}
             self.summaries: dict[str, list[Track]] = {}
             self.lookbacks: dict[str, Lookback] = {}
+            self.paddings: dict[str, TimePadding] = {}
             # For a slice of one step, how many steps before the window's end that lies.
             self.ages: dict[str, int] = {}
             # The axis of time at each port of the layers that treat its steps apart.
@@ -116,6 +140,13 @@ class Timeline:
         track = self.tracks[tensor]
         missing = self._missing(tensor, track)
         if missing and (layer := track.cause or reader):
+            padding = self.paddings.get(layer.node.name)
+            if missing > 0 and padding and not padding.after:
+                raise _refused(
+                    layer,
+                    "it adds steps to the window, and a call gives only as many as it takes",
+                    "Pad just before the pool or convolution, or cut as many steps off the end.",
+                )
             raise _refused(
                 layer,
                 f"its last {missing} step{'s' * (missing > 1)} of the window would need the future"
@@ -124,7 +155,7 @@ class Timeline:
             )
 
     def _missing(self, tensor: str, track: Track) -> int:
-        given = self.window // track.stride - track.delay
+        given = self.window // track.stride - track.lag
         return self.graph.types[tensor].shape[track.axis] - given
 
     def _track(self, layer: Layer[Any], tensor: str, track: Track) -> None:
@@ -150,7 +181,8 @@ class Timeline:
         if len({track.stride for track in tracks}) > 1:
             raise _refused(layer, "its operands advance at different rates")
         cause = next((track.cause for track in tracks if track.cause), None)
-        return replace(max(tracks, key=lambda track: track.delay), cause=cause)
+        latest = max(tracks, key=lambda track: track.delay)
+        return Track(latest.axis, latest.stride, latest.lag, cause)
 
     def _is_steady(self, tensor: str, axis: int) -> bool:
         """Whether a tensor is the same all along an axis."""
@@ -204,11 +236,33 @@ class Timeline:
             if (age := end - 1 - layer.attributes.starts[first.axis]) < 0:
                 self._require_whole(layer.tensor("input"), layer)
             self.ages[layer.node.name], self.summaries[result] = age, [first]
+        elif layer.node.op in ("pad", "concat"):
+            self.paddings[layer.node.name] = padding = _padding(layer, first.axis)
+            if padding.after:
+                self._require_end(layer, padding.tensor, first.lag)
+            padded = replace(first, fill=padding.fill, unpadded_delay=first.lag)
+            delay = max(first.lag - padding.before, self._earliest(result, padded, 1))
+            self._track(layer, result, replace(padded, delay=delay))
         else:
-            back = Lookback.of(_sweep(layer, first.axis), first.delay)
+            sweep = _sweep(layer, first.axis)
+            back = Lookback.of(sweep, first.delay, self._earliest(result, first, sweep.stride))
+            if sweep.after and sweep.index(sweep.outputs - 1, sweep.taps - 1) >= sweep.size:
+                self._require_end(layer, layer.tensor("input"), first.delay)
             self.lookbacks[layer.node.name] = back
             stride = first.stride * back.sweep.stride
-            self._track(layer, result, replace(first, stride=stride, delay=back.delay))
+            self._track(layer, result, Track(first.axis, stride, back.delay, first.cause))
+
+    def _earliest(self, result: str, source: Track, stride: int) -> int:
+        """Padding lets steps come sooner, but the last of them must still end the window."""
+        steps = self.window // (source.stride * stride)
+        spare = steps - self.graph.types[result].shape[source.axis]
+        return min(source.unpadded_delay // stride, spare)
+
+    def _require_end(self, layer: Layer[Any], tensor: str, delay: int) -> None:
+        """Padding after a tensor that was cut short stands where a stream has real steps."""
+        track = self.tracks[tensor]
+        if self.graph.types[tensor].shape[track.axis] < self.window // track.stride - delay:
+            raise _refused(layer, "it pads before the window's end, which a stream does not know")
 
 
 def interface_axes(graph: Graph) -> dict[str, int]:
@@ -262,14 +316,28 @@ def _sweep(layer: Layer[Any], axis: int) -> Sweep:
         return Sweep(layer.shape("input")[axis], stride=taken.step, before=-taken.start)
     if isinstance(operation, Windowed) and axis < layer.type("input").rank - 1:
         sweep: Sweep = operation.sweeps(layer)[axis - 1]
-        if op == "pool" and sweep.before and not _pads_with_zeros(layer):
-            raise _refused(layer, "it treats the first steps of the window unlike the others")
         return sweep
     raise _refused(layer, "it needs the whole window, and so the future")
 
 
-def _pads_with_zeros(pool: Layer[Any]) -> bool:
-    return bool(pool.attributes.kind != "max" and pool.attributes.count_padding)
+def _padding(layer: Layer[Any], axis: int) -> TimePadding:
+    if layer.node.op == "pad":
+        before, after = layer.attributes.padding[axis]
+        if layer.attributes.mode != "constant":
+            cause = f"it pads time with copies of other steps ({layer.attributes.mode})"
+            raise _refused(layer, cause, "Compile the whole window, or pad with a constant.")
+        return TimePadding(layer.tensor("input"), before, after, layer.attributes.value)
+    *leading, last = layer.tensors("inputs")
+    if all(name in layer.constants for name in leading):
+        fills = np.unique(np.concatenate([layer.constants[name].ravel() for name in leading]))
+        if len(fills) == 1:
+            before = layer.shape("output")[axis] - layer.types[last].shape[axis]
+            return TimePadding(last, before, 0, fills.item())
+    raise _refused(
+        layer,
+        "it joins tensors along time, and only one constant value may come before the steps",
+        "Compile the whole window.",
+    )
 
 
 def _sequences(layer: Layer[Any]) -> list[tuple[str, int]]:
@@ -298,10 +366,9 @@ def _behind(layer: Layer[Any], tensor: str, axis: int) -> list[tuple[str, int]]:
         if free.get("output") == axis:
             return [(n, a) for n, a in _operands_along(layer, free) if layer.types[n].shape[a] > 1]
     keeps_axes = isinstance(OPERATIONS[layer.node.op], Windowed) or layer.node.op in _KEEP_AXES
-    return [(name, axis) for name in layer.node.reads[:1] if keeps_axes]
+    live = [name for name in layer.node.reads if name not in layer.constants]
+    return [(name, axis) for name in live[:1] if keeps_axes]
 
 
-def _refused(layer: Layer[Any], cause: str) -> ModelError:
-    return ModelError(
-        [Fault(f"cannot stream: {cause}", _REMEDY).at(layer.node.name, layer.node.op)]
-    )
+def _refused(layer: Layer[Any], cause: str, remedy: str = _REMEDY) -> ModelError:
+    return ModelError([Fault(f"cannot stream: {cause}", remedy).at(layer.node.name, layer.node.op)])
