@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import lstmc
+from lstmc.emit.arithmetic import Arithmetic
 from lstmc.ops import fixed_point
 from lstmc.targets import TARGETS
 from lstmc.verify.tools import run_tool
@@ -121,14 +122,18 @@ def carried(width=16, cells=16, steps=5):
 
 
 @pytest.mark.parametrize("precision", ["f16", "int8"])
-def test_verify_still_sees_a_wrong_weight_and_names_its_layer(precision):
-    code = compiled(carried()[1], precision, target="cortex-a76")
-    assert code.verify().passed
-    [weights] = (a for name, a in code._program.weights.items() if name.endswith("input_weights"))
-    source, (good, bad) = code._sources["model_weights.c"], (weights[:16], weights[16:32])
-    spelt = [", ".join(map(str, part)).encode() for part in (good, bad)]
-    code._sources["model_weights.c"] = source.replace(*spelt)
-    assert not code.verify().passed
+def test_verify_still_sees_a_wrong_weight_and_names_its_layer(monkeypatch, precision):
+    model, encode = carried()[1], Arithmetic.encode
+    assert compiled(model, precision, target="cortex-a76").verify().passed
+
+    def with_a_wrong_head(self, matrix, gains, *, centred):
+        is_head = len(matrix) < 16 and matrix.shape[1] == 16
+        return encode(self, np.roll(matrix, 1, 1) if is_head else matrix, gains, centred=centred)
+
+    monkeypatch.setattr(Arithmetic, "encode", with_a_wrong_head)
+    result = compiled(model, precision, target="cortex-a76").verify()
+    assert not result.passed
+    assert result.departure.layer == "fully_connected1"
 
 
 @pytest.mark.parametrize("precision", ["int8 calibrated", "int16 calibrated"])
