@@ -22,7 +22,7 @@ from lstmc.measure.cycles import Progress
 from lstmc.measure.page import measured_page
 from lstmc.measure.report import Report, report
 from lstmc.passes import Precision, Reduction, as_stream, in_place_pairs, keep_state, pack, prepare
-from lstmc.passes.precision.fusion import interface_scales
+from lstmc.passes.precision.interface import channel_scales, interface_scales
 from lstmc.readers import Pins, json_graph, read_model, state_dict
 from lstmc.targets import DEFAULT_TARGET, TARGETS
 from lstmc.verify.compare import DEFAULT_ATOL, DEFAULT_RTOL, Tolerance
@@ -225,7 +225,9 @@ class Code:
             scales |= interface_scales(reduced, of_floats=True) if samples else {}
             packed = pack(reduced, optimize=settings.optimize)
             pairs = in_place_pairs(exact, simple)
-            self._program = Program(packed, replace(settings, scales=scales), pairs)
+            channels = channel_scales(reduced) if samples else {}
+            settings = replace(settings, scales=scales, channel_scales=channels)
+            self._program = Program(packed, settings, pairs)
         self._references = References(
             exact if reduced is simple else reduced,
             exact,

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from lstmc.graph import Array, TensorType
 from lstmc.ops import Layer
-from lstmc.ops.quantization import Scale
+from lstmc.ops.quantization import ChannelScales, Scale
 from lstmc.targets import Target
 
 Activations: TypeAlias = Literal["accurate", "fast"]
@@ -22,6 +22,7 @@ class Settings:
     optimize: bool = True
     # What the interface's integers stand for, or which integers its floats are turned into.
     scales: Mapping[str, Scale] = field(default_factory=dict)
+    channel_scales: Mapping[str, ChannelScales] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,16 @@ from lstmc.emit.loops import Address
 from lstmc.emit.scan import PLANNERS, ScanPlan
 from lstmc.emit.schedule import Schedule, Step
 from lstmc.graph import FLOAT32, Array, DType, Graph, Node, TensorType, UniqueNames
-from lstmc.ops.quantization import Scale
+from lstmc.ops.quantization import ChannelScales, Scale
 
 _ACTIVATION_HEADERS = {"accurate": "lstmc_sigmoid.h", "fast": "lstmc_sigmoid_fast.h"}
+
+
+@dataclass(frozen=True)
+class ScaleConstant:
+    suffix: str
+    value: str
+    comment: str = ""
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,29 @@ class Argument:
     type: TensorType
     variable: str
     macro: str
-    scale: Scale | None = None
+    scale: Scale | ChannelScales | None = None
+
+    @property
+    def scale_constants(self) -> list[ScaleConstant]:
+        """What the header says that the integers stand for."""
+        if self.scale is None:
+            return []
+        if isinstance(self.scale, Scale):
+            scales, zero_points, axis = [self.scale.scale], [float(self.scale.zero_point)], None
+        else:
+            scales, zero_points = list(self.scale.scales), list(self.scale.zero_points)
+            axis = self.scale.axis
+        if axis is None:
+            formula = f"real = SCALE * ({self.scale.dtype} - ZERO_POINT)"
+            return [
+                ScaleConstant("SCALE", c_text.float_literal(scales[0]), formula),
+                ScaleConstant("ZERO_POINT", f"({round(zero_points[0])})"),
+            ]
+        formula = f"real = SCALES[i] * ({self.scale.dtype} - ZERO_POINTS[i]), i along DIM{axis}"
+        return [
+            ScaleConstant("SCALES", _initializer(scales), formula),
+            ScaleConstant("ZERO_POINTS", _initializer(zero_points)),
+        ]
 
     @property
     def is_converted(self) -> bool:
@@ -144,9 +173,8 @@ class Program:
     def _argument(self, tensor: str, kind: TensorType) -> Argument:
         variable = self._identifiers.claim(c_text.variable(tensor))
         macro = self._macros.claim(c_text.words(tensor) or "tensor")
-        return Argument(
-            tensor, kind, variable, f"{self.name}_{macro}".upper(), self.settings.scales.get(tensor)
-        )
+        scale = self.settings.scales.get(tensor) or self.settings.channel_scales.get(tensor)
+        return Argument(tensor, kind, variable, f"{self.name}_{macro}".upper(), scale)
 
     def _state_member(self, tensor: str) -> Member:
         kind, initial = self.graph.inputs[tensor], self.graph.state[tensor].initial
@@ -210,6 +238,10 @@ def _converting_last(graph: Graph, outputs: set[str]) -> Graph:
         return node.op == "dequantize" and not outputs.isdisjoint(node.writes)
 
     return replace(graph, nodes=tuple(sorted(graph.nodes, key=is_conversion)))
+
+
+def _initializer(values: list[float]) -> str:
+    return "{" + ", ".join(map(c_text.float_literal, values)) + "}"
 
 
 def _scratch_name(dtype: DType) -> str:

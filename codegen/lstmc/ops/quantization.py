@@ -1,6 +1,7 @@
 """Between real numbers and the integers that stand for them."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -56,14 +57,46 @@ class ScaleAttributes(Attributes):
 
     def arrays(self, rank: int) -> tuple[Array, Array]:
         """The scales and the zero points, shaped to broadcast against a tensor."""
+        shape = self._shape(rank)
+        return np.reshape(self.scale, shape), np.reshape(self.zero_point, shape)
+
+    def _shape(self, rank: int) -> list[int]:
         shape = [1] * rank
         if self.axis is not None:
             shape[self.axis] = -1
-        return np.reshape(self.scale, shape), np.reshape(self.zero_point, shape)
+        return shape
 
 
 class QuantizeAttributes(ScaleAttributes):
     dtype: Literal["int8", "uint8", "int16"] = "int8"
+    offset: float | tuple[float, ...] = 0
+
+    def offsets(self, rank: int) -> Array:
+        """Shaped like `arrays`."""
+        return np.reshape(self.offset, self._shape(rank)).astype(FLOAT32)
+
+
+@dataclass(frozen=True)
+class ChannelScales:
+    """real = scale x (integer - zero_point), with a pair for each index of `axis`, or else one.
+
+    A zero point may lie between the integers, or far beyond them.
+    """
+
+    dtype: str
+    axis: int | None
+    scales: tuple[float, ...]
+    zero_points: tuple[float, ...]
+
+    @staticmethod
+    def of(quantize: QuantizeAttributes) -> "ChannelScales":
+        scales, offsets = np.broadcast_arrays(np.ravel(quantize.scale), quantize.offset)
+        zero_points = np.subtract(quantize.zero_point, offsets / scales)
+        return ChannelScales(quantize.dtype, quantize.axis, tuple(scales), tuple(zero_points))
+
+    @property
+    def element(self) -> DType:
+        return DTYPES[self.dtype]
 
 
 S = TypeVar("S", bound=ScaleAttributes)
@@ -75,8 +108,8 @@ def _check_scales(layer: Layer[S], dtype: DType) -> Iterator[Fault]:
         yield from wrong_axis
         return
     count = 1 if axis is None else layer.shape("input")[axis]
-    for name, given in (("scale", attributes.scale), ("zero_point", attributes.zero_point)):
-        if np.size(given) not in (1, count):
+    for name in ("scale", "zero_point", "offset"):
+        if np.size(given := getattr(attributes, name, 0)) not in (1, count):
             each = "as there is no axis" if axis is None else f"or {count} for axis {axis}"
             yield Fault(f"attribute {name!r}: expected one value, {each}, found {np.size(given)}")
     limits = np.iinfo(dtype)
@@ -91,7 +124,8 @@ def scale_of(layer: Layer[Any] | None) -> Scale | None:
         return None
     dtype = layer.type("output" if layer.node.op == "quantize" else "input").dtype.name
     scale, zero_point = np.unique(layer.attributes.scale), np.unique(layer.attributes.zero_point)
-    if dtype == "int32" or scale.size > 1 or zero_point.size > 1:
+    has_offset = "offset" in layer.node.attributes
+    if dtype == "int32" or scale.size > 1 or zero_point.size > 1 or has_offset:
         return None
     return Scale.model_validate(
         {"dtype": dtype, "scale": scale.item(), "zero_point": zero_point.item()}
@@ -120,7 +154,10 @@ class Dequantize(Operation[ScaleAttributes]):
 
 
 class Quantize(Operation[QuantizeAttributes]):
-    """input / scale in float32, rounded to even, plus zero_point, and saturated; NaN is zero."""
+    """(input - offset) / scale in float32, rounded to even, plus zero_point, and saturated.
+
+    NaN is zero.
+    """
 
     name = "quantize"
     attributes = QuantizeAttributes
@@ -134,7 +171,8 @@ class Quantize(Operation[QuantizeAttributes]):
 
     def evaluate(self, layer: Layer[QuantizeAttributes], values: Values) -> Mapping[str, Array]:
         scale, zero_point = layer.attributes.arrays(layer.type("input").rank)
-        steps = np.nan_to_num(np.rint(values["input"].astype(FLOAT32) / scale.astype(FLOAT32)))
+        real = values["input"].astype(FLOAT32) - layer.attributes.offsets(layer.type("input").rank)
+        steps = np.nan_to_num(np.rint(real / scale.astype(FLOAT32)))
         limits = np.iinfo(dtype := DTYPES[layer.attributes.dtype])
         return {"output": np.clip(steps + zero_point, limits.min, limits.max).astype(dtype)}
 

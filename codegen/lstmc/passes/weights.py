@@ -36,7 +36,7 @@ def simplify_convolutions(graph: Graph) -> Graph:
 class FoldPolicy(Protocol):
     """Whether a layer may take an affine into its weights. Rounding them can make that costly."""
 
-    def may_follow(self, layer: Layer[Any], affine: "Affine") -> bool:
+    def may_follow(self, layer: Layer[Any], affine: "Affine", editor: Editor) -> bool:
         """For the affine of its output."""
 
     def may_precede(self, layer: Layer[Any], affine: "Affine", editor: Editor) -> bool:
@@ -153,7 +153,8 @@ def _affine_into_source(policy: FoldPolicy, layer: Layer[Any], editor: Editor) -
         new[port] = weights * affine.scale if channels_last else (weights.T * affine.scale).T
     if source.has("bias") or affine.shift.any():
         new["bias"] = _stored(source, "bias", 0) * affine.scale + affine.shift
-    if (changes := _changes(source, editor, new)) is None or not policy.may_follow(source, affine):
+    changes = _changes(source, editor, new)
+    if changes is None or not policy.may_follow(source, affine, editor):
         return None
     return editor.reshape(editor.redo(source, changes)["output"], layer.shape("output"))
 

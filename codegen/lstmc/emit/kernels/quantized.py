@@ -48,9 +48,13 @@ def _dequantize(layer: Layer[Any], settings: Settings) -> Kernel:
 
 
 def _quantize(layer: Layer[Any], settings: Settings) -> Kernel:
-    limits, steps = np.iinfo(layer.type("output").dtype), "lstmc_divide(input_{k}, scale_{k})"
+    limits, constants = np.iinfo(layer.type("output").dtype), _scales(layer, INT32)
+    real, offsets = "input_{k}", layer.attributes.offsets(layer.type("input").rank)
+    if offsets.any():
+        real, constants["offset"] = "lstmc_subtract(input_{k}, offset_{k})", offsets
+    steps = f"lstmc_divide({real}, scale_{{k}})"
     whole = f"lstmc_quantize({steps}, zero_point_{{k}}, {limits.min}, {limits.max})"
-    return _kernel(layer, whole, _scales(layer, INT32), settings.target)
+    return _kernel(layer, whole, constants, settings.target)
 
 
 def _widen(layer: Layer[Any], _: Settings) -> Kernel:

@@ -14,6 +14,7 @@ from lstmc.passes.precision.calibration import Ranges, Streams, insert_scales, o
 from lstmc.passes.precision.equalization import equalize
 from lstmc.passes.precision.folding import KeepAccuracy
 from lstmc.passes.precision.fusion import fuse_integers
+from lstmc.passes.precision.interface import absorb_normalization
 from lstmc.passes.precision.narrowing import MATRICES, Narrowing, is_kept
 from lstmc.passes.rewrite import everywhere, in_bodies
 from lstmc.passes.weights import fold_into_weights
@@ -33,6 +34,8 @@ class Reduction:
     precision: Precision = "f32"
     keep_float: Collection[str] = ()
     ranges: Ranges | None = field(default=None, repr=False)
+    # The scales and shifts that are in the graph for the precision's sake alone.
+    unfolded: frozenset[str] = frozenset()
 
     def prepare(
         self, graph: Graph, streams: Streams | None, *, fold: bool
@@ -45,6 +48,7 @@ class Reduction:
         plain = replace(self, precision="int8")
         graph = in_bodies(lambda body: plain._suited(body, fold=fold), graph)
         ranges = observe(graph, streams)
+        in_float = {node.name for node in (fold_for_float(graph) if fold else graph).nodes}
         if fold:
             policy = KeepAccuracy(graph, self.precision, self.keep_float, ranges.tensors)
             folded = fold_into_weights(graph, policy)
@@ -54,7 +58,8 @@ class Reduction:
         equalized = equalize(graph, self.precision, self.keep_float, ranges.tensors)
         if equalized is not graph:
             ranges = observe(equalized, streams)
-        return equalized, replace(self, ranges=ranges)
+        unfolded = {node.name for node in equalized.nodes} - in_float - set(self.keep_float)
+        return equalized, replace(self, ranges=ranges, unfolded=frozenset(unfolded))
 
     def _suited(self, graph: Graph, *, fold: bool) -> Graph:
         """`prepare` for one graph, without data."""
@@ -71,7 +76,7 @@ class Reduction:
             raise ModelError(Fault(cause.format(name), suggest(name, names)) for name in unknown)
         if self.ranges is not None:
             graph = insert_scales(graph, self.ranges, self.precision, self.keep_float)
-        reduced = fuse_integers(graph)
+        reduced = absorb_normalization(fuse_integers(graph), self.unfolded)
         wanted = "int8" if self.precision == "int16" else self.precision
         narrowing = Narrowing(self.target, wanted, self.keep_float)
         notes = list(self._float_islands(reduced)) if reduced is not graph else []

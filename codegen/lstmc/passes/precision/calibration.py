@@ -19,7 +19,7 @@ from lstmc.ops.lstm_cell import Cell, has_usual_activations
 from lstmc.ops.precision import rounded
 from lstmc.ops.quantization import Scale
 from lstmc.passes.precision.narrowing import MATRICES, is_depthwise, is_kept
-from lstmc.passes.precision.noise import Channels
+from lstmc.passes.precision.noise import Channels, last_affines, swamps
 from lstmc.passes.rewrite import Rewriter
 
 # Each is a list of calls that starts from a reset.
@@ -90,6 +90,7 @@ class _Inserter(Rewriter):
         super().__init__(graph)
         self._ranges, self._dtype, self._keep_float = ranges, dtype, keep_float
         self._nodes: list[Node] = []
+        self._last_affines = last_affines(graph)
         # The tensors that lie on the steps of a scale.
         self._scales: dict[str, Scale] = {}
 
@@ -118,7 +119,15 @@ class _Inserter(Rewriter):
         live = [name for name in layer.node.reads if name not in layer.constants]
         if layer.node.op not in _FOLLOWERS or not all(name in self._scales for name in live):
             return False
-        return self._ranges.tensors[layer.tensor("output")].is_finite
+        result = self._ranges.tensors[layer.tensor("output")]
+        constants = [layer.constants[name] for name in layer.node.reads if name not in live]
+        if not result.is_finite or not constants or not live:
+            return result.is_finite
+        scale, shift = np.ones(1), constants[0]
+        if layer.node.op == "multiply":
+            scale, shift = constants[0], np.zeros(1)
+        source, is_output = self._ranges.tensors[live[0]], layer.node.name in self._last_affines
+        return not swamps(source, scale, shift, result, self._dtype, is_output=is_output)
 
     def _range(self, tensor: str) -> tuple[float, float]:
         return _finite_range(self._ranges.tensors[tensor], f"the tensor {tensor!r}")

@@ -16,14 +16,16 @@ from lstmc.passes.precision.noise import (
     Rounding,
     in_callers_units,
     input_matrices,
+    last_affines,
     noise,
     operand_noise,
+    swamps,
 )
 from lstmc.passes.weights import Affine, FoldPolicy
 
 # The factor by which a fold may raise the power of one product's rounding error.
 _MOST_GROWTH = 1.5
-# One bit. It buys a calibrated input that is a plain array of integers, with a single scale.
+# One bit. It spares a calibrated input a scale for each channel.
 _MOST_GROWTH_AT_INPUT = 4
 # The deviation that a product's sums are taken to have, where there is no data.
 _TYPICAL_SUM = 0.5
@@ -44,14 +46,20 @@ class KeepAccuracy(FoldPolicy):
     ) -> None:
         self._rounding, self._keep_float, self._channels = rounding, keep_float, channels or {}
         self._stored, self._unmixed = graph.stored, in_callers_units(graph)
+        self._last = last_affines(graph)
         # By layer, before its first fold, so that several folds share one allowance.
         self._first_noise: dict[str, float] = {}
 
-    def may_follow(self, layer: Layer[Any], affine: Affine) -> bool:
+    def may_follow(self, layer: Layer[Any], affine: Affine, editor: Editor) -> bool:
         """Integer weights have a scale per output, and bfloat16 the range of float32."""
         if self._is_kept(affine.name) and not self._is_kept(layer.node.name):
             return False
-        if self._rounding_of(layer) != "f16":
+        rounding = self._rounding_of(layer)
+        if rounding and affine.name in self._last and (tensor := self._observed(affine, editor)):
+            source = self._channels[tensor]
+            result = source.mapped(affine.scale, affine.shift)
+            return not swamps(source, affine.scale, affine.shift, result, rounding, is_output=True)
+        if rounding != "f16":
             return True
         weights = layer.constant("weights").astype(np.float64)
         rows = weights.reshape(len(weights), -1)
@@ -71,14 +79,20 @@ class KeepAccuracy(FoldPolicy):
         if not matrices or not affine.scale.all():
             return False
         folded = [matrix.scaled(affine.scale) for matrix in matrices]
-        for name, source in self._channels.items():
-            if editor.latest(name) == affine.source.name and source.low.shape == affine.scale.shape:
-                after = noise(folded, source, rounding)
-                return after <= self._allowed(layer, affine, name, matrices, folded, rounding)
+        if tensor := self._observed(affine, editor):
+            after = noise(folded, self._channels[tensor], rounding)
+            return after <= self._allowed(layer, affine, tensor, matrices, folded, rounding)
         # Without data, the affine is taken to be the normalisation that it usually is.
         operand = _normalized(matrices, len(affine.scale))
         source = operand.mapped(1 / affine.scale, -affine.shift / affine.scale)
         return noise(folded, source, rounding) <= _MOST_GROWTH * noise(matrices, operand, rounding)
+
+    def _observed(self, affine: Affine, editor: Editor) -> str | None:
+        """The name that the affine's source had when the data was run."""
+        for name, channels in self._channels.items():
+            if editor.latest(name) == affine.source.name and len(channels.low) == len(affine.scale):
+                return name
+        return None
 
     def _allowed(
         self,
@@ -92,7 +106,9 @@ class KeepAccuracy(FoldPolicy):
         source = self._channels[tensor]
         apart = noise(matrices, source.mapped(affine.scale, affine.shift), rounding)
         if tensor in self._unmixed:
-            return _MOST_GROWTH_AT_INPUT * self._first_noise.setdefault(layer.node.name, apart)
+            is_shared = not (np.ptp(affine.scale) or np.ptp(affine.shift))
+            growth = _MOST_GROWTH if is_shared else _MOST_GROWTH_AT_INPUT
+            return growth * self._first_noise.setdefault(layer.node.name, apart)
         # The layer before has rounded the source, whether the affine is folded or not.
         return _MOST_GROWTH * (apart + operand_noise(folded, source, rounding))
 

@@ -232,19 +232,3 @@ def _with_integer_state(graph: Graph) -> Graph:
         )
     rewriter.graph = replace(graph, inputs=inputs, state=state)
     return rewriter.finish(nodes)
-
-
-def interface_scales(graph: Graph, *, of_floats: bool) -> dict[str, Scale]:
-    """The scales of the interface's integers, or those that its floats alone are converted with."""
-    entering, leaving = ("quantize", "dequantize")[:: 1 if of_floats else -1]
-    converters = {name: (graph.consumers[name], entering) for name in graph.arguments}
-    for name in graph.outputs:
-        readers = graph.consumers[name] if of_floats else []
-        converters[name] = [*filter(None, [graph.producers.get(name)]), *readers], leaving
-    kept = {state.source for state in graph.state.values()} | (graph.arguments.keys() & graph.roots)
-    scales = {
-        name: scale_of(bind(nodes[0], graph.types, graph.constants))
-        for name, (nodes, op) in converters.items()
-        if len(nodes) == 1 and nodes[0].op == op and not (of_floats and name in kept)
-    }
-    return {name: scale for name, scale in scales.items() if scale}

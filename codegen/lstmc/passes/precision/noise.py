@@ -19,6 +19,10 @@ Rounding: TypeAlias = Literal["f16", "bf16", "int8", "int16"]
 
 # The steps that an operand's range is cut into. For f16 they are half's subnormal numbers.
 _OPERAND_STEPS = {"f16": 2**25, "bf16": np.inf, "int8": 2**8, "int16": 2**15}
+# What spans fewer steps of a tensor's scale than this is as good as lost.
+_FEWEST_STEPS = 16
+# A shift, or a ratio between scales, beyond this comes from units and not from training.
+_LARGEST_TRAINED = 16
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,7 @@ class Matrix:
 
 
 def input_matrices(layer: Layer[Any]) -> dict[str, Matrix]:
-    """By port, the weights that multiply a layer's input. None if its rows cut across channels."""
+    """By port, the weights that multiply a layer's input. Empty if rows cut across channels."""
     if layer.node.op not in MATRICES or is_depthwise(layer):
         return {}
     width, groups = layer.shape("input")[-1], getattr(layer.attributes, "groups", 1)
@@ -120,13 +124,43 @@ def noise(matrices: Collection[Matrix], operand: Channels, rounding: Rounding) -
     return weight_noise(matrices, operand, rounding) + operand_noise(matrices, operand, rounding)
 
 
+def swamps(
+    source: Channels, scale: Array, shift: Array, result: Channels, dtype: str, *, is_output: bool
+) -> bool:
+    """Whether integers for `source` x scale + shift would leave the source next to no steps.
+
+    A mask of -1e9 does that. So do outputs in mixed units, of which every channel counts.
+    """
+    gains, spans = np.abs(scale[scale != 0]), source.high - source.low
+    if not gains.size or not spans.any():
+        return False
+    is_mixed = is_output and gains.max() > _LARGEST_TRAINED * gains.min()
+    if not is_mixed and np.abs(shift).max() <= _LARGEST_TRAINED:
+        return False
+    low, high = result.range
+    span = gains.min() * (spans[spans > 0].min() if is_output else spans.max())
+    return bool(span * _OPERAND_STEPS[dtype] < _FEWEST_STEPS * (high - low))
+
+
+def last_affines(graph: Graph) -> set[str]:
+    """The nodes from which only scales, shifts and moves lead to an output."""
+    tensors, nodes = set(graph.outputs), set()
+    for node in reversed(graph.nodes):
+        live = [name for name in node.reads if name not in graph.constants]
+        passes_on = node.op in ("add", "subtract", "multiply", "divide", "reshape", "transpose")
+        if passes_on and len(live) == 1 and tensors.issuperset(node.writes):
+            tensors.update(live)
+            nodes.add(node.name)
+    return nodes
+
+
 def in_callers_units(graph: Graph) -> set[str]:
     """The tensors that some input reaches before any product has mixed its channels."""
     found = {name for name, kind in graph.arguments.items() if kind.dtype.kind != "b"}
     for layer in layers(graph):
         mixes = layer.node.op in (*MATRICES, "scan") and not is_depthwise(layer)
         # A lookup's result is in the units of its table, and a quantized file has chosen its own.
-        replaces = layer.node.op in ("gather", "embedding_lookup", "quantize")
+        replaces = layer.node.op in ("gather", "embedding_lookup", "hashtable_lookup", "quantize")
         if not mixes and not replaces and not found.isdisjoint(layer.node.reads):
             found.update(layer.node.writes)
     return found
