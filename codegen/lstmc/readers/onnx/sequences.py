@@ -53,15 +53,15 @@ def _join(node: OnnxNode) -> Value:
 def _split(node: OnnxNode) -> TensorList:
     value, split, keep = node.input(0), node.optional(1), node.attribute("keepdims", 1)
     axis = value.axis(node.attribute("axis", 0))
-    if split is None and not keep:
-        return TensorList(
-            tuple(node.builder.index(value, axis, i) for i in range(value.shape[axis]))
-        )
     if split is not None and split.rank:
-        sizes = node.integers(1, "split")
-    else:
-        sizes = equal_sizes(value.shape[axis], 1 if split is None else node.scalar(1, "split"))
-    return TensorList(tuple(split_by(node, axis, sizes)))
+        return TensorList(tuple(split_by(node, axis, node.integers(1, "split"))))
+    size = 1 if split is None else node.scalar(1, "split")
+    # The specification ignores keepdims beside any split. But PyTorch's exporter has written
+    # unbind with a scalar split of 1, for which ONNX Runtime drops the axis.
+    if size == 1 and not keep:
+        places = range(value.shape[axis])
+        return TensorList(tuple(node.builder.index(value, axis, place) for place in places))
+    return TensorList(tuple(split_by(node, axis, equal_sizes(value.shape[axis], size))))
 
 
 LOWERINGS: dict[str, Lowering] = {
