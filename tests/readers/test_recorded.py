@@ -84,3 +84,50 @@ def test_a_custom_layer_called_attention_is_not_taken_for_that_of_keras(tmp_path
     with h5py.File(path, "r+") as file:
         file.attrs["model_config"] = file.attrs["model_config"].replace('"use_scale": false, ', "")
     assert "'custom.Attention' is a custom layer" in refusal_of(lstmc.load, path)
+
+
+def test_an_archive_does_not_say_how_its_unrolled_backward_pass_masks():
+    message = refusal_of(lstmc.load, FOLDER / "keras3_unrolled_masked.keras")
+    assert "with unroll=True, each backend" in message
+    assert "model.h5" in message
+
+
+def test_the_mirrored_mask_of_tensorflow_is_noted():
+    for backend in ("tensorflow", "jax"):
+        notes = recorded(f"keras3.16_{backend}_masks.h5")[0].notes
+        assert any("mirror" in note for note in notes) == (backend == "tensorflow")
+
+
+def relabelled(name, folder, **attributes):
+    path = shutil.copy(FOLDER / name, folder)
+    with h5py.File(path, "r+") as file:
+        file.attrs.update(attributes)
+    return path
+
+
+@pytest.mark.parametrize("attributes", [{"backend": "cntk"}, {"keras_version": "2.0.9"}])
+def test_padding_that_is_not_known_is_refused(tmp_path, attributes):
+    path = relabelled("keras2.2_theano_windows.h5", tmp_path, **attributes)
+    assert 'pads this layer to "same"' in refusal_of(
+        lstmc.load, path, shapes={"input_2": (1, 8, 3)}
+    )
+
+
+@pytest.mark.parametrize(
+    ("version", "zeroes"), [("2.1.6-tf", False), ("2.3.1", False), ("2.2.4-tf", True)]
+)
+def test_bidirectional_zeroes_masked_steps_from_tensorflow_1_13(tmp_path, version, zeroes):
+    name = "keras2.2_tensorflow_masks.h5"
+    _, inputs, _ = recorded(name)
+    [(source, x)] = inputs.items()
+    path = relabelled(name, tmp_path, keras_version=version)
+    both, *_ = lstmc.load(path, shapes={source: x.shape[1:]}).evaluate(inputs).values()
+    assert (both[~x.any(axis=-1)] == 0).all() == zeroes
+
+
+def test_the_states_of_stacked_cells_are_refused_where_keras_reversed_them(tmp_path):
+    with h5py.File(FOLDER / "keras2_recurrent.h5") as file:
+        config = file.attrs["model_config"].replace('"return_state": false', '"return_state": true')
+    early = {"keras_version": "2.2.2", "model_config": config}
+    path = relabelled("keras2_recurrent.h5", tmp_path, **early)
+    assert "mixes up the states of stacked cells" in refusal_of(lstmc.load, path)

@@ -49,7 +49,7 @@ def read(path: Path, pins: Pins) -> Graph:
         builder = GraphBuilder(reserved=outputs)
         values = builder.interface(fix_inputs(declared, pins))
         given = [Tensor(values[name]) for name in inputs]
-        results = Lowerer(builder, file.release, LOWERINGS).call(model, [given])
+        results = Lowerer(builder, file.dialect, LOWERINGS).call(model, [given])
         return builder.finish({name: y.value for name, y in zip(outputs, results, strict=True)})
 
 

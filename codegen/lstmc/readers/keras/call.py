@@ -11,6 +11,7 @@ from lstmc.graph import FLOAT32, Array, ModelError, Shape, format_shape, refusal
 from lstmc.readers.builder import GraphBuilder
 from lstmc.readers.damage import refusing_damage
 from lstmc.readers.draft import Value
+from lstmc.readers.keras.dialect import Dialect
 from lstmc.readers.keras.structure import OPERATION, Layer
 from lstmc.readers.stacked import sized
 
@@ -60,8 +61,12 @@ class Call:
         return self.lowerer.builder
 
     @property
+    def dialect(self) -> Dialect:
+        return self.lowerer.dialect
+
+    @property
     def version(self) -> int:
-        return self.lowerer.version
+        return self.dialect.version
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -171,10 +176,10 @@ class Lowerer:
     """Hands each call to the lowering of its layer's class. A bare value has lost its mask."""
 
     def __init__(
-        self, builder: GraphBuilder, release: tuple[int, int], lowerings: Mapping[str, Lowering]
+        self, builder: GraphBuilder, dialect: Dialect, lowerings: Mapping[str, Lowering]
     ) -> None:
-        self.builder, self.version, self._lowerings = builder, release[0], lowerings
-        self._dropping_masks = _DROPPING_MASKS if release >= (3, 16) else ()
+        self.builder, self.dialect, self._lowerings = builder, dialect, lowerings
+        self._dropping_masks = _DROPPING_MASKS if dialect.release >= (3, 16) else ()
         self.stateful: set[object] = set()
 
     def call(

@@ -15,6 +15,7 @@ import numpy as np
 
 from lstmc.graph import Array, refusal
 from lstmc.limits import check_bytes
+from lstmc.readers.keras.dialect import Dialect
 
 # How the containers' libraries report damage.
 FILE_ERRORS = (EOFError, OSError, RuntimeError, SystemError, zipfile.BadZipFile, zlib.error)
@@ -60,14 +61,9 @@ class ModelFile:
     """An archive names weights by class and place, an .h5 file by layer."""
 
     config: dict[str, Any]
-    release: tuple[int, int]
+    dialect: Dialect
     weights: WeightStore
     is_archive: bool
-
-    @property
-    def version(self) -> int:
-        """2 or 3."""
-        return self.release[0]
 
 
 @contextmanager
@@ -77,16 +73,18 @@ def open_model(path: Path) -> Iterator[ModelFile]:
         with h5py.File(path, "r", locking=False) as file:
             if "model_config" not in file.attrs:
                 raise refusal("this file holds only weights, not a model", _SAVE_WHOLE)
-            release = _release(_text(file.attrs["keras_version"]))
+            backend = _text(file.attrs["backend"]) if "backend" in file.attrs else None
+            dialect = Dialect.of(_text(file.attrs["keras_version"]), backend)
             config = json.loads(file.attrs["model_config"])
-            yield ModelFile(config, release, WeightStore(file), is_archive=False)
+            yield ModelFile(config, dialect, WeightStore(file), is_archive=False)
         return
     with zipfile.ZipFile(path) as archive:
-        release = _release(json.loads(_member(archive, "metadata.json"))["keras_version"])
+        metadata = json.loads(_member(archive, "metadata.json"))
+        dialect = Dialect.of(metadata["keras_version"], backend=None)
         config = json.loads(_member(archive, "config.json"))
         weights = io.BytesIO(_member(archive, _ARCHIVED_WEIGHTS))
     with h5py.File(weights, "r") as file:
-        yield ModelFile(config, release, WeightStore(file), is_archive=True)
+        yield ModelFile(config, dialect, WeightStore(file), is_archive=True)
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
@@ -99,13 +97,3 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
 
 def _text(value: Any) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
-
-
-def _release(version: str) -> tuple[int, int]:
-    major, minor, *_ = version.split(".")
-    if major not in ("2", "3"):
-        raise refusal(
-            f"expected a file of Keras 2 or 3, found version {version!r}",
-            "Load it in one of those, and save it again.",
-        )
-    return int(major), int(minor)

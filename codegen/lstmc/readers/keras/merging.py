@@ -1,5 +1,6 @@
 """Layers of several inputs. Keras 2 masks a step that any input masks, Keras 3 one that all do."""
 
+import math
 from collections.abc import Sequence
 from functools import partial, reduce
 
@@ -98,6 +99,8 @@ def _dot(call: Call) -> Value:
 
     def unit(rows: Value) -> Value:
         epsilon = 1e-6 if call.version == 2 else 1e-7
+        if call.dialect.backend == "theano":
+            epsilon = math.sqrt(1e-7)  # It holds the sum of squares above 1e-7.
         return builder.apply("l2_normalize", {"input": rows}, epsilon=epsilon)
 
     if call.option("normalize", False):

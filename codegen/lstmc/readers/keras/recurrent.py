@@ -11,6 +11,7 @@ from lstmc.readers.draft import Value
 from lstmc.readers.keras.activations import elementwise
 from lstmc.readers.keras.call import Call, Lowering, Tensor, flattened
 from lstmc.readers.keras.core import zeroed
+from lstmc.readers.keras.masked_steps import MaskedOutput, masked_output
 from lstmc.readers.keras.structure import Layer
 from lstmc.readers.stacked import LstmResult, StackedCell
 
@@ -27,7 +28,7 @@ class _Pass:
     time_axis: int
     stateful: bool
     mask: Value | None
-    zero_when_masked: bool
+    masked_output: MaskedOutput
 
 
 def _initial_state(call: Call) -> list[Value]:
@@ -68,7 +69,7 @@ def _run_cell(call: Call, x: Value, initial: Sequence[Value], walk: _Pass) -> Ls
         "direction": "backward" if walk.backward else "forward",
         "time_major": not walk.time_axis,
     }
-    if walk.mask is not None and not walk.zero_when_masked:
+    if walk.mask is not None and walk.masked_output is not MaskedOutput.ZERO:
         attributes["masked_output"] = "hold"
     if walk.stateful:
         return cell.run_carried(call.builder, x, mask=walk.mask, **attributes)
@@ -105,19 +106,38 @@ def _started(call: Call, mask: Value, walk: _Pass) -> Value:
 def _output(call: Call, result: LstmResult, walk: _Pass, from_zero: bool) -> Value:
     """The sequence in the input's order, or the last output.
 
-    A masked step repeats the previous output. That is the state, except before the first valid
-    step, where it is zero whatever the state.
+    The cell repeats its state in a masked step. That is the previous output, except before the
+    first valid step, where the previous output is zero whatever the state.
     """
-    builder, mask, last = call.builder, walk.mask, 0 if walk.backward else -1
+    builder, mask, rule = call.builder, walk.mask, walk.masked_output
     sequences = call.option("return_sequences", False)
-    if mask is not None and walk.zero_when_masked and not sequences:
-        return builder.index(result.sequence, walk.time_axis, last)
-    if mask is None or walk.zero_when_masked or from_zero:
-        return result.sequence if sequences else result.h
-    if sequences:
-        return zeroed(call, result.sequence, _started(call, mask, walk))
-    any_valid = builder.apply("reduce", {"input": mask}, kind="any", axes=(walk.time_axis,))
-    return zeroed(call, result.h, any_valid)
+    y = result.sequence if sequences else result.h
+    if mask is None or rule is MaskedOutput.STATE:
+        return y
+    if rule is MaskedOutput.ZERO:
+        last = 0 if walk.backward else -1
+        return y if sequences else builder.index(result.sequence, walk.time_axis, last)
+    if not from_zero and sequences:
+        y = zeroed(call, y, _started(call, mask, walk))
+    elif not from_zero:
+        any_valid = builder.apply("reduce", {"input": mask}, kind="any", axes=(walk.time_axis,))
+        y = zeroed(call, y, any_valid)
+    if rule is MaskedOutput.PREVIOUS_WITH_MIRRORED_ZEROS:
+        y = zeroed(call, y, builder.slice(mask, {walk.time_axis: slice(None, None, -1)}))
+    return y
+
+
+def _refuse_old_stack(call: Call, rule: MaskedOutput, *, has_initial: bool) -> None:
+    """Early releases list the cells' states from the top, and mask with the first in the list."""
+    may_reverse = call.dialect.release < (2, 2, 3)
+    shows_states = has_initial or call.option("return_state", False)
+    repeats_first = rule is MaskedOutput.STATE and call.version == 2
+    top_is_first = may_reverse and call.dialect.is_standalone
+    if (shows_states and may_reverse) or (repeats_first and not top_is_first):
+        raise refusal(
+            "this release of Keras mixes up the states of stacked cells",
+            "Give each cell an LSTM layer of its own.",
+        )
 
 
 def _run(
@@ -131,12 +151,20 @@ def _run(
     if initial and len(initial) != 2 * len(cells):
         raise refusal(f"expected {2 * len(cells)} initial states, found {len(initial)}")
     sequences, zero = call.option("return_sequences", False), call.option("zero_output_for_mask", 0)
+    if wrapped:
+        zero = sequences and call.dialect.bidirectional_zeroes_masked_steps
+    stateful = _is_stateful(call, bool(initial))
+    from_zero, rule = not (initial or stateful), MaskedOutput.ZERO
+    if mask is not None:
+        rule = masked_output(call, zero_asked=bool(zero), from_zero=from_zero)
+    if len(cells) > 1:
+        _refuse_old_stack(call, rule, has_initial=bool(initial))
     walk = _Pass(
         backward=bool(call.option("go_backwards", False)),
         time_axis=0 if call.option("time_major", False) else 1,
-        stateful=_is_stateful(call, bool(initial)),
+        stateful=stateful,
         mask=mask if mask is None else call.builder.reshape(mask, x.shape[:2]),
-        zero_when_masked=bool(sequences if wrapped else zero),
+        masked_output=rule,
     )
     states: list[Value] = []
     for cell in cells:
@@ -147,7 +175,7 @@ def _run(
             with call.lowerer.reading(cell, []) as inner:
                 result = _run_cell(inner, x, own, walk)
         x, states = result.sequence, [*states, result.h, result.c]
-    y = _output(call, result, walk, from_zero=not (initial or walk.stateful))
+    y = _output(call, result, walk, from_zero)
     # Keras leaves a backward layer's output in the order in which it was made, but not its mask.
     if sequences and walk.backward != flipped:
         y = call.builder.slice(y, {walk.time_axis: slice(None, None, -1)})

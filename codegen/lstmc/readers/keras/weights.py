@@ -42,7 +42,7 @@ def _from_archive(layer: Layer, path: str, file: ModelFile, seen: dict[object, L
             if option in ("layers", "cells"):
                 name = _snake_case(child.kind)
                 group = f"{option}/{name}_{used[name]}" if used[name] else f"{option}/{name}"
-                used[name] += file.version == 3 or child.identity not in seen
+                used[name] += file.dialect.version == 3 or child.identity not in seen
             else:
                 is_forward = (layer.kind, option) == ("Bidirectional", "layer")
                 group = "forward_layer" if is_forward else option
@@ -61,7 +61,7 @@ def _from_flat_list(outer: Layer, file: ModelFile) -> None:
     distinct: dict[object, Layer] = {}
     for layer in outer.walk():
         layer.weights = distinct.setdefault(layer.identity, layer).weights
-    all_frozen = file.version == 3 and not outer.options.get("trainable", True)
+    all_frozen = file.dialect.version == 3 and not outer.options.get("trainable", True)
     owners = list(_owners(list(distinct.values()), all_frozen))
     if len(owners) != len(names):
         raise refusal(

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from lstmc.graph import Array, Shape, refusal
-from lstmc.ops.windows import Sweep, same_padding
+from lstmc.ops.windows import Sweep
 from lstmc.readers.draft import Operand, Value
+from lstmc.readers.keras import backends
 from lstmc.readers.keras.activations import Function, activated
 from lstmc.readers.keras.call import Call, Lowering, flattened
 from lstmc.readers.keras.core import per_feature, zeroed
-from lstmc.readers.transposed import kept_by_tensorflow, transposed_convolution
+from lstmc.readers.transposed import transposed_convolution
 
 
 def is_channels_first(call: Call) -> bool:
@@ -36,14 +37,17 @@ def _channels_last(lowering: Callable[[Call, Value], Value], rank: int, call: Ca
     return builder.move_axis(y, -1, 1)
 
 
-def _geometry(call: Call, x: Value, window: Shape, strides: Shape) -> dict[str, Any]:
-    dilations, mode = (
-        per_axis(call, "dilation_rate", len(window)),
-        call.choice("padding", _PADDINGS),
-    )
+def _geometry(
+    call: Call, x: Value, window: Shape, strides: Shape, pool_kind: str | None = None
+) -> dict[str, Any]:
+    dilations = per_axis(call, "dilation_rate", len(window))
+    sweeps = list(map(Sweep, x.shape[1:-1], window, strides, dilations))
+    mode = call.choice("padding", _PADDINGS)
     padding = ((0, 0),) * len(window)
-    if mode == "same":
-        padding = same_padding(x.shape[1:-1], window, strides, dilations)
+    if mode == "same" and pool_kind:
+        padding = backends.pool_padding(call.dialect, sweeps, pool_kind)
+    elif mode == "same":
+        padding = backends.convolution_padding(call.dialect, sweeps)
     elif mode == "causal":
         padding = tuple(((taps - 1) * gap, 0) for taps, gap in zip(window, dilations, strict=True))
     return {"strides": strides, "dilations": dilations, "padding": padding}
@@ -76,7 +80,7 @@ def _convolution(call: Call, x: Value) -> Value:
     window, geometry = _kernel_geometry(call, x)
     filters, groups = call.option("filters"), call.option("groups", 1)
     kernel, bias = call.weights((*window, x.shape[-1] // groups, filters), call.bias_shape(filters))
-    weights = np.moveaxis(kernel, -1, 0)
+    weights = np.moveaxis(backends.correlation_kernel(call.dialect, kernel), -1, 0)
     return _convolve(call, "convolution", x, weights, bias, groups=groups, **geometry)
 
 
@@ -89,9 +93,8 @@ def _transposed(call: Call, x: Value) -> Value:
     call.choice("groups", (1,))
     same = call.choice("padding", ("valid", "same")) == "same"
     sweeps = list(map(Sweep, x.shape[1:-1], window, strides, dilations))
-    sizes = (s.size * s.stride + (0 if same else max(s.span - s.stride, 0)) for s in sweeps)
-    kept = list(map(partial(kept_by_tensorflow, same=same), sweeps, sizes))
-    weights = np.moveaxis(kernel, (-1, -2), (0, 1))[None]
+    kept = [backends.transposed_window(call.dialect, sweep, same=same) for sweep in sweeps]
+    weights = np.moveaxis(backends.correlation_kernel(call.dialect, kernel), (-1, -2), (0, 1))[None]
     offsets = None if bias is None else builder.constant(bias)
     sums = transposed_convolution(builder, x, weights, offsets, sweeps, kept)
     return _activated(call, partial(builder.activate, sums))
@@ -122,7 +125,7 @@ def _separable(call: Call, x: Value) -> Value:
 
 def _pool(kind: str, call: Call, x: Value) -> Value:
     window = per_axis(call, "pool_size", x.rank - 2, 2)
-    geometry = _geometry(call, x, window, per_axis(call, "strides", x.rank - 2, window))
+    geometry = _geometry(call, x, window, per_axis(call, "strides", x.rank - 2, window), kind)
     return call.builder.apply("pool", {"input": x}, kind=kind, window=window, **geometry)
 
 
