@@ -55,3 +55,69 @@ def test_the_command_refuses_a_state_dict_unread(tmp_path, extension):
     done = cli("check", path)
     assert done.exit_code == 1
     assert all(words in done.stderr for words in ("state dict", "onnx.export", "from_state_dict"))
+
+
+def in_parts(method):
+    """A state dict, and PyTorch's input and output."""
+    stored = np.load(Path(__file__).parent / "recorded/torch_parts.npz")
+    weights = {k.partition("/")[2]: stored[k] for k in stored if k.startswith(f"{method}/")}
+    return weights, weights.pop("x"), weights.pop("y")
+
+
+def network(weights, layers=("rec", "lin")):
+    return lstmc.from_state_dict(weights, layers, input_shape=(2, 5, 3), batch_first=True)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        *("prune", "weight_norm", "weight_norm_columns", "weight_norm_whole", "weight_norm_pruned"),
+        *("spectral_norm", "spectral_norm_columns", "new_weight_norm", "new_spectral_norm"),
+    ],
+)
+def test_weights_in_parts_are_computed(method):
+    weights, x, y = in_parts(method)
+    keys = list(weights)
+    assert_close(network(weights).evaluate(x), {"output": y})
+    assert list(weights) == keys
+
+
+@pytest.mark.parametrize("method", ["prune", "new_weight_norm"])
+def test_a_bare_module_in_parts(method):
+    weights, x, _ = in_parts(method)
+    named = {key: value for key, value in weights.items() if key.startswith("rec.")}
+    bare = {key.removeprefix("rec."): value for key, value in named.items()}
+    assert_close(network(bare, [""]).evaluate(x), network(named, ["rec"]).evaluate(x))
+
+
+@pytest.mark.parametrize(
+    ("method", "weight"), [("orthogonal", "rec.weight_ih_l1"), ("square_columns", "lin.weight")]
+)
+def test_parts_that_do_not_settle_the_weight_are_refused(method, weight):
+    message = refusal_of(network, in_parts(method)[0])
+    assert f"{weight!r} cannot be computed" in message
+    assert "remove_parametrizations" in message
+
+
+@pytest.mark.parametrize(
+    ("method", "part"),
+    [
+        ("prune", "rec.weight_ih_l1_mask"),
+        ("weight_norm", "rec.weight_ih_l1_g"),
+        ("spectral_norm", "rec.weight_ih_l1_u"),
+        ("new_weight_norm", "rec.parametrizations.weight_ih_l1.original0"),
+    ],
+)
+def test_a_missing_or_misshapen_part_drops_no_layer(method, part):
+    weights, *_ = in_parts(method)
+    cut = weights | {part: weights[part][:3]}
+    del weights[part]
+    for message in (refusal_of(network, cut), refusal_of(network, weights)):
+        assert "weight_ih_l1" in message
+        assert "take them out" not in message
+
+
+def test_a_norm_of_zero_is_refused():
+    weights, *_ = in_parts("weight_norm")
+    weights["lin.weight_v"][0] = 0
+    assert "'lin.weight_v', is not finite" in refusal_of(network, weights)

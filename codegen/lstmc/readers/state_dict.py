@@ -21,6 +21,7 @@ from lstmc.ops.activations import FUNCTIONS
 from lstmc.readers.builder import GraphBuilder
 from lstmc.readers.draft import Value
 from lstmc.readers.interface import Interface
+from lstmc.readers.reparametrized import STORE_PLAIN_WEIGHTS, plain_weights
 from lstmc.readers.stacked import LstmResult, StackedCell, sized
 
 # Where the LSTMs' states come from: zero in every call, the context, or the caller.
@@ -76,9 +77,9 @@ class TorchNetwork:
         batch_first: bool,
         state: StateSource,
     ) -> None:
-        self._builder, self._weights, self._state = builder, weights, state
+        self._builder, self._weights, self._state = builder, plain_weights(weights), state
         self._time_axis = int(batch_first)
-        self._unused = dict.fromkeys(weights)
+        self._unused = dict.fromkeys(self._weights)
         self._final_state: Value | None = None
         self.state_outputs: dict[str, Value] = {}
 
@@ -86,12 +87,22 @@ class TorchNetwork:
         for name in layers:
             with self._builder.labelled(name or "lstm"):
                 x = self._apply(x, name)
+            self._refuse_leftovers(name)
         if self._unused:
             raise refusal(
                 f"no layer uses {', '.join(map(repr, itertools.islice(self._unused, 8)))}",
                 "Name their module among the layers, or take them out of the mapping.",
             )
         return x
+
+    def _refuse_leftovers(self, module: str) -> None:
+        """Without these keys the module would still build, but as another network."""
+        if keys := [key for key in self._unused if key.rpartition(".")[0] == module]:
+            raise refusal(
+                f"{module!r} has {', '.join(map(repr, keys[:8]))}, which no whole nn.LSTM or "
+                "nn.Linear accounts for",
+                f"Pass the whole state dict. {STORE_PLAIN_WEIGHTS}",
+            )
 
     def _apply(self, x: Value, name: str) -> Value:
         builder, prefix = self._builder, f"{name}." if name else ""
