@@ -11,6 +11,9 @@ from lstmc.ops.quantization import Scale
 from lstmc.readers.builder import GraphBuilder
 from lstmc.readers.draft import Value
 
+# Scales that agree differ by their rounding to float32, which is far less than this share.
+_SCALE_ROUNDING = 1e-4
+
 
 def checked_scale(owner: str, dtype: str, scale: float, zero_point: int) -> Scale:
     try:
@@ -45,3 +48,23 @@ def note_weights(builder: GraphBuilder, integers: Array, zero_point: Array) -> N
     """8-bit matrices are to stay that small in flash."""
     if integers.itemsize == 1 and integers.ndim > 1:
         builder.stored_as(byte_precision(integers, zero_point))
+
+
+def note_bias_scale(
+    builder: GraphBuilder, runtime: str, bias: Array, stated: Array, of_sums: Array
+) -> None:
+    """A runtime adds a bias's integers to the integer sums, and so reads them by the sums' scale.
+
+    lstmc reads them by the stated scale, which gives `bias`, the real values that were trained.
+    """
+    with np.errstate(all="ignore"):
+        mismatch = np.abs(of_sums / stated - 1)
+        shifts = np.abs(bias) * mismatch
+    matters = (mismatch > _SCALE_ROUNDING) & (shifts > of_sums / 2)
+    if matters.any():
+        builder.note(
+            f"A bias of {builder.label!r} has another scale than the input's times the weights', "
+            "as after quantization-aware training. lstmc keeps the bias that the file states. "
+            f"{runtime} reads it by that product, which moves it by up to "
+            f"{shifts[matters].max():.3g}, so compare with the trained model's outputs instead."
+        )

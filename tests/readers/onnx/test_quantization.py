@@ -101,3 +101,27 @@ def test_pairs_of_quantize_and_dequantize(source, activations):
     }
     quantization.quantize_static(source, path := source.with_stem("static"), Samples(), **options)
     assert precisions(path, 0.02) == ["integer", "f32", "integer"]
+    assert lstmc.load(path).notes == ()
+
+
+@pytest.mark.parametrize(("op", "rank"), [("Gemm", 2), ("Conv", 4)])
+@pytest.mark.parametrize(("bias_scale", "want"), [(0.01, 41), (0.02, 81)])
+def test_a_bias_keeps_its_own_scale_and_a_mismatch_is_noted(tmp_path, op, rank, bias_scale, want):
+    shape = [1] * rank
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["" : 17]>
+        g (uint8{shape} x) => (uint8{shape} y)
+        <float step = {{0.1}}, float bias_step = {{{bias_scale}}},
+         int8{shape} w = {{10}}, int32[1] b = {{400}}> {{
+            real_x = DequantizeLinear(x, step)
+            real_w = DequantizeLinear(w, step)
+            real_b = DequantizeLinear(b, bias_step)
+            [head] real_y = {op}(real_x, real_w, real_b)
+            y = QuantizeLinear(real_y, step)
+        }}
+    """)
+    onnx.save(model, tmp_path / "pairs.onnx")
+    loaded = lstmc.load(tmp_path / "pairs.onnx")
+    assert loaded.compile().evaluate(np.ones(shape, np.uint8))["y"].item() == want
+    noted = [note for note in loaded.notes if "A bias of 'head'" in note and "up to 4," in note]
+    assert len(noted) == len(loaded.notes) == (bias_scale != 0.01)

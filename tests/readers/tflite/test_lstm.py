@@ -193,3 +193,16 @@ def test_every_integer_variant(tmp_path, variant):
     if sum(variant.values()) in (0, 4):
         [comparison] = code.verify().comparisons
         assert comparison.error == comparison.allowed == 0
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+@pytest.mark.parametrize("operand", [12, 15, 17], ids=["input", "output", "projection"])
+def test_a_bias_with_a_scale_of_its_own_is_noted(tmp_path, normalized, operand):
+    variant = VARIANTS[0] | {"normalized": normalized, "projected": True}
+    file = File(integers=True).lstm(variant, fusedActivationFunction=ACTIVATIONS["tanh"])
+    stream = {"t0": file.random.integers(-128, 128, (1, BATCH, STEPS, WIDTH), np.int8)}
+    before = interpreted(file.content(), stream)
+    assert not any("A bias" in note for note in file.model(tmp_path).notes)
+    file.tensors[file.operators[0].inputs[operand]].quantization.scale[0] *= 2
+    assert_close(interpreted(file.content(), stream), before, atol=0, rtol=0)
+    assert sum("A bias" in note for note in file.model(tmp_path).notes) == 1

@@ -214,7 +214,27 @@ def test_integer_products(tmp_path, kind):
     assert [layer.precision for layer in code.report().layers if layer.precision] == ["integer"]
     assert_close(code.run(stream), code.evaluate(stream), atol=0, rtol=0)
     assert_close(code.evaluate(stream), interpreted(file.content(), stream), atol=1, rtol=0)
-    assert "the bias's scale" in refusal_of(loaded, quantized_product(kind, 9), tmp_path)
+    assert loaded(file, tmp_path).notes == ()
+
+
+@pytest.mark.parametrize("kind", ["CONV_2D", "FULLY_CONNECTED"])
+@pytest.mark.parametrize("factor", [1.2, 9])
+def test_a_bias_with_a_scale_of_its_own_keeps_it_and_is_noted(tmp_path, kind, factor):
+    file = quantized_product(kind, factor)
+    stream = {"t0": RANDOM.integers(-128, 128, (4, *IMAGE), np.int8)}
+    model, bias = loaded(file, tmp_path), file.tensors[2]
+    got = model.compile().evaluate(stream)
+    assert np.abs(got["t3"] - interpreted(file.content(), stream)["t3"].astype(int)).max() > 3
+
+    # LiteRT agrees once the same real bias is stored by the scale that it assumes.
+    integers, scales = file.buffers[bias.buffer].data.view(np.int32), bias.quantization.scale
+    shift = np.abs(integers * scales * (1 - 1 / factor)).max()
+    file.buffers[bias.buffer].data = np.rint(integers * factor).astype(np.int32).view(np.uint8)
+    bias.quantization.scale = [scale / factor for scale in scales]
+    assert_close(got, interpreted(file.content(), stream), atol=1, rtol=0)
+    [note] = model.notes
+    assert "A bias of 't3' has another scale" in note
+    assert f"by up to {shift:.3g}," in note
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from lstmc.readers.onnx.walk import Lowering, OnnxNode
 
 def _gemm(node: OnnxNode) -> Value:
     builder, left, right, addend = node.builder, node.input(0), node.input(1), node.optional(2)
+    node.check_bias_scale()
     if node.attribute("transA", 0):
         left = builder.transpose(left, (1, 0))
     if node.attribute("transB", 0):

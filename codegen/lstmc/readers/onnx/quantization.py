@@ -60,6 +60,7 @@ def _dequantize(node: OnnxNode) -> Value:
     x, attributes = node.input(0), _scales(node)
     node.attribute("output_dtype", None)
     real = node.builder.apply("dequantize", {"input": x}, **attributes)
+    node.walker.scales[node.proto.output[0]] = np.array(attributes["scale"])
     if x.array is not None:
         note_weights(node.builder, x.array, ScaleAttributes(**attributes).arrays(x.rank)[1])
     return real

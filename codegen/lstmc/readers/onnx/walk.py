@@ -18,6 +18,7 @@ from lstmc.readers.damage import unsupported
 from lstmc.readers.draft import Value
 from lstmc.readers.loops import Item, TensorList
 from lstmc.readers.onnx.tensors import stored_array
+from lstmc.readers.scales import note_bias_scale
 
 # Items by their ONNX names. None marks the output of a node that was refused.
 Scope: TypeAlias = ChainMap[str, Item | None]
@@ -111,6 +112,17 @@ class OnnxNode:
         twin.scope = self.scope.new_child(dict(zip(names, operands, strict=True)))
         return lowering(twin)
 
+    def check_bias_scale(self) -> None:
+        """For a product whose input, weights and bias may all come from DequantizeLinear."""
+        if (bias := self.optional(2)) is None or bias.array is None:
+            return
+        x, weights, stated = (self.walker.scales.get(name) for name in self.proto.input[:3])
+        if x is None or weights is None or stated is None:
+            return
+        if x.size == 1 and {weights.size, stated.size} <= {1, bias.array.size}:
+            runtime = "A runtime that fuses the layer into integers"
+            note_bias_scale(self.builder, runtime, bias.array.ravel(), stated, x * weights)
+
     def refuse_mistyped_attributes(self) -> None:
         if not onnx.defs.has(self.proto.op_type, self.opset):
             return
@@ -140,6 +152,8 @@ class Walker:
         lowerings: Mapping[str, Lowering],
     ) -> None:
         self.builder, self._path, self._lowerings = builder, path, lowerings
+        # The scales of each DequantizeLinear so far, by the name of its result.
+        self.scales: dict[str, Array] = {}
         versions = [o.version for o in model.opset_import if o.domain in ("", "ai.onnx")]
         self.opset: int = max(versions, default=0)
         if self.opset < _OLDEST_OPSET:

@@ -78,6 +78,7 @@ def _geometry(sweeps: Sequence[Sweep]) -> dict[str, Any]:
 def _convolution(node: OnnxNode) -> Value:
     value, weights = _channels_last(node), node.input(1).known("W")
     geometry = _geometry(_sweeps(node, weights.shape[2:]))
+    node.check_bias_scale()
     ports: dict[str, Operand] = {
         "input": value,
         "weights": np.moveaxis(weights, 1, -1),

@@ -28,6 +28,9 @@ _WEIGHTS = (*(p for f in _FAMILIES for p in f.values()), "projection_weights", "
 # Without layer normalisation, the integer kernel sums each gate in 16 bits of this unit.
 _GATE_UNIT = 2.0**-12
 _HIDDEN = 4
+# With it, the kernel adds a gate's bias to its weights times normalised sums of this unit.
+_NORMALIZED_UNIT = 2.0**-10
+_FIRST_NORM_WEIGHTS = 20
 # The BASIC kernel's order of gates, and its operands for h and c.
 _BASIC_GATES = ("input", "cell", "forget", "output")
 _BASIC_STATES = (1, 4)
@@ -67,7 +70,7 @@ def _store(node: TfliteNode, first: int, results: Mapping[str, Value], prefix: s
 def _unidirectional(node: TfliteNode, options: Any, *, time_major: bool, diagonal: bool) -> Value:
     if (count := len(node.operator.inputs)) not in (20, 24):
         raise refusal(f"expected 20 or 24 operands, found {count}", "Convert the model again.")
-    ports = _ports(node, _WEIGHTS, 1) | _ports(node, NORM_WEIGHTS.values(), 20)
+    ports = _ports(node, _WEIGHTS, 1) | _ports(node, NORM_WEIGHTS.values(), _FIRST_NORM_WEIGHTS)
     for port in ports.keys() & RECURRENT_WEIGHTS.values() if diagonal else ():
         ports[port] = node.builder.constant(np.diag(ports[port].known(port).ravel()))
     attributes = _attributes(options, time_major)
@@ -86,6 +89,7 @@ def _lstm_node(node: TfliteNode, ports: Mapping[str, Value], attributes: dict[st
 def _integer_lstm(node: TfliteNode, ports: dict[str, Value], attributes: dict[str, Any]) -> Value:
     """The kernel copies the same integers to its state and its output, whatever their scales."""
     integers = _scales(node, ports)
+    _check_bias_scales(node, ports, integers["hidden"]["scale"])
     written, builder = Scale(**integers["output"]), node.builder
     if not _is_same(node.tensor(18).scale, written):
         ports |= _with_misread_state(node, ports, written)
@@ -94,6 +98,19 @@ def _integer_lstm(node: TfliteNode, ports: dict[str, Value], attributes: dict[st
         return output
     node.note_misread_scale()
     return dequantized(builder, quantized(builder, output, written), node.result.scale)
+
+
+def _check_bias_scales(node: TfliteNode, ports: Mapping[str, Value], hidden_step: float) -> None:
+    places = {port: place for place, port in enumerate(_WEIGHTS, 1)}
+    places |= {port: place for place, port in enumerate(NORM_WEIGHTS.values(), _FIRST_NORM_WEIGHTS)}
+    family, step = INPUT_WEIGHTS, node.tensor(0).scale.scale
+    if NORM_WEIGHTS["output"] in ports:
+        family, step = NORM_WEIGHTS, _NORMALIZED_UNIT
+    products = [(BIASES[gate], weights, step) for gate, weights in family.items()]
+    products.append(("projection_bias", "projection_weights", hidden_step))
+    for bias, weights, input_step in products:
+        if bias in ports and weights in ports:
+            node.check_bias_scale(places[bias], weights=places[weights], input_step=input_step)
 
 
 def _is_same(one: Scale, other: Scale) -> bool:

@@ -14,7 +14,7 @@ from lstmc.readers.builder import GraphBuilder
 from lstmc.readers.damage import unsupported
 from lstmc.readers.draft import Value
 from lstmc.readers.loops import Item, TensorList
-from lstmc.readers.scales import dequantized, quantized, real_weights, snapped
+from lstmc.readers.scales import dequantized, note_bias_scale, quantized, real_weights, snapped
 from lstmc.readers.tflite.schema import ModelFile, Operator, Subgraph, Tensor, name_of
 
 _FUSED = {"NONE": "none", "RELU": "relu", "RELU_N1_TO_1": "relu1", "RELU6": "relu6", "TANH": "tanh"}
@@ -109,6 +109,15 @@ class TfliteNode:
             "the interpreter, they are read by it, which costs accuracy. Quantizing the float "
             "model with --precision int8 --calibrate avoids that."
         )
+
+    def check_bias_scale(self, bias: int, *, weights: int, input_step: float) -> None:
+        """`bias` and `weights` are the places of a product's operands."""
+        if not self.tensor(bias).scales.size or not self.tensor(weights).scales.size:
+            cause = "expected scales for the weights and the bias, as the input has one"
+            raise refusal(cause, "Quantize the model again.", port="bias")
+        if (real := self.input(bias).array) is not None:
+            of_sums = input_step * self.tensor(weights).scales
+            note_bias_scale(self.builder, "LiteRT", real.ravel(), self.tensor(bias).scales, of_sums)
 
     def state(self, index: int, shape: Shape) -> Value:
         """A variable tensor, which `scope` must be told the new value of."""

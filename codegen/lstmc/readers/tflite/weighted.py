@@ -16,24 +16,10 @@ from lstmc.readers.tflite.schema import name_of
 from lstmc.readers.tflite.walk import Lowering, TfliteNode, fused_activation
 from lstmc.readers.transposed import kept_by_tensorflow, transposed_convolution
 
-# The interpreter's own limit, as a share of the output's step.
-_BIAS_SCALE_SLACK = 0.02
-
 
 def _check_bias_scale(node: TfliteNode, x: int = 0, bias: int = 2) -> None:
-    """The integer bias is added to the integer sum, so both must have one scale."""
-    if not (node.has(bias) and node.tensor(x).is_quantized and node.result.is_quantized):
-        return
-    expected, found = node.tensor(x).scale.scale * node.tensor(1).scales, node.tensor(bias).scales
-    if (
-        not found.size
-        or (abs(expected - found) > _BIAS_SCALE_SLACK * node.result.scale.scale).any()
-    ):
-        raise refusal(
-            "expected the bias's scale to be the input's times the filter's",
-            "Quantize the model again.",
-            port="bias",
-        )
+    if node.has(bias) and node.tensor(x).is_quantized and node.result.is_quantized:
+        node.check_bias_scale(bias, weights=1, input_step=node.tensor(x).scale.scale)
 
 
 def _finished(node: TfliteNode, sums: Value, options: Any) -> Value:
