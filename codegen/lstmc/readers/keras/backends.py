@@ -1,6 +1,7 @@
 """How the backend that saved a file lays its kernels out, and where it puts "same" padding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from lstmc.ops.windows import Padding, Sweep, same_padding
 from lstmc.readers.keras.dialect import Dialect
 from lstmc.readers.transposed import kept_by_tensorflow
 
+SamePadding: TypeAlias = Callable[[Dialect, Sequence[Sweep]], Padding]
 _LIKE_TENSORFLOW = (None, "tensorflow", "jax", "numpy", "torch", "openvino")
 
 
@@ -25,7 +27,14 @@ def convolution_padding(dialect: Dialect, sweeps: Sequence[Sweep]) -> Padding:
     return _tensorflow_padding(dialect, sweeps)
 
 
-def pool_padding(dialect: Dialect, sweeps: Sequence[Sweep], kind: str) -> Padding:
+def separable_padding(dialect: Dialect, sweeps: Sequence[Sweep]) -> Padding:
+    """On Theano, an even window can give one more output than the layer declares."""
+    if dialect.backend == "theano":
+        return tuple((sweep.span // 2, sweep.span // 2) for sweep in sweeps)
+    return _tensorflow_padding(dialect, sweeps)
+
+
+def pool_padding(kind: str, dialect: Dialect, sweeps: Sequence[Sweep]) -> Padding:
     if dialect.backend != "theano":
         return _tensorflow_padding(dialect, sweeps)
     if kind == "average" and dialect.release < (2, 1, 6):

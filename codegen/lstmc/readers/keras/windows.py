@@ -38,16 +38,14 @@ def _channels_last(lowering: Callable[[Call, Value], Value], rank: int, call: Ca
 
 
 def _geometry(
-    call: Call, x: Value, window: Shape, strides: Shape, pool_kind: str | None = None
+    call: Call, x: Value, window: Shape, strides: Shape, same: backends.SamePadding
 ) -> dict[str, Any]:
     dilations = per_axis(call, "dilation_rate", len(window))
     sweeps = list(map(Sweep, x.shape[1:-1], window, strides, dilations))
     mode = call.choice("padding", _PADDINGS)
     padding = ((0, 0),) * len(window)
-    if mode == "same" and pool_kind:
-        padding = backends.pool_padding(call.dialect, sweeps, pool_kind)
-    elif mode == "same":
-        padding = backends.convolution_padding(call.dialect, sweeps)
+    if mode == "same":
+        padding = same(call.dialect, sweeps)
     elif mode == "causal":
         padding = tuple(((taps - 1) * gap, 0) for taps, gap in zip(window, dilations, strict=True))
     return {"strides": strides, "dilations": dilations, "padding": padding}
@@ -71,9 +69,11 @@ def _activated(call: Call, compute: Callable[[Function], Value]) -> Value:
     return activated(call, compute)
 
 
-def _kernel_geometry(call: Call, x: Value) -> tuple[Shape, dict[str, Any]]:
+def _kernel_geometry(
+    call: Call, x: Value, same: backends.SamePadding = backends.convolution_padding
+) -> tuple[Shape, dict[str, Any]]:
     window, strides = (per_axis(call, option, x.rank - 2) for option in ("kernel_size", "strides"))
-    return window, _geometry(call, x, window, strides)
+    return window, _geometry(call, x, window, strides, same)
 
 
 def _convolution(call: Call, x: Value) -> Value:
@@ -114,7 +114,7 @@ def _depthwise(call: Call, x: Value) -> Value:
 
 
 def _separable(call: Call, x: Value) -> Value:
-    window, geometry = _kernel_geometry(call, x)
+    window, geometry = _kernel_geometry(call, x, backends.separable_padding)
     shape, filters = _depthwise_shape(call, x, window), call.option("filters")
     mixing = (*(1,) * len(window), shape[-2] * shape[-1], filters)
     depthwise, pointwise, bias = call.weights(shape, mixing, call.bias_shape(filters))
@@ -125,7 +125,8 @@ def _separable(call: Call, x: Value) -> Value:
 
 def _pool(kind: str, call: Call, x: Value) -> Value:
     window = per_axis(call, "pool_size", x.rank - 2, 2)
-    geometry = _geometry(call, x, window, per_axis(call, "strides", x.rank - 2, window), kind)
+    strides = per_axis(call, "strides", x.rank - 2, window)
+    geometry = _geometry(call, x, window, strides, partial(backends.pool_padding, kind))
     return call.builder.apply("pool", {"input": x}, kind=kind, window=window, **geometry)
 
 
