@@ -68,7 +68,7 @@ def _arrays(declared, values):
 def claimed_cases():
     """Those of tensors, all of whose operations have a lowering."""
     with warnings.catch_warnings(action="ignore"):
-        cases = collect_testcases()
+        cases = collect_testcases(op_type=None)
     return [
         case
         for case in cases
