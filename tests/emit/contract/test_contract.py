@@ -241,9 +241,11 @@ def test_models_and_contexts_live_together_in_a_cpp_program(tmp_path):
 
 def test_code_size_does_not_follow_the_steps(built, tmp_path):
     target, folder = built
-    build(tmp_path, target, network(steps=1001))
-    short, long = (section_bytes(f, SH_FLAGS.SHF_EXECINSTR) for f in (folder, tmp_path))
-    assert long < 1.25 * short
+    folders = [build(tmp_path / str(steps), target, network(steps)) for steps in (1001, 100_001)]
+    short, long, longer = (section_bytes(f, SH_FLAGS.SHF_EXECINSTR) for f in (folder, *folders))
+    # A long window adds code for the steps that its blocks leave over, once.
+    assert long < (1.4 if target in TARGETS_OF_32_BITS else 1.25) * short
+    assert longer < 1.25 * long
 
 
 def test_the_same_input_gives_the_same_bytes_in_any_process_and_folder(tmp_path):
