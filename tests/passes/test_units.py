@@ -14,6 +14,8 @@ from tests.support import refusal_of
 PRECISIONS = ["f16", "bf16", "int8", "int8 calibrated", "int16 calibrated"]
 CALIBRATED = PRECISIONS[3:]
 WIDTH = 12
+# In dB. Other weights round another way, which moves the worst channel by this much.
+SCATTER = 3
 MIXED = np.repeat([1.0, 250, 50], 4)
 # The mean and the deviation of each channel.
 UNITS = {
@@ -83,7 +85,7 @@ def normalizing(layer, units):
 def test_folding_a_normalisation_costs_nothing(layer, units, precision):
     model = normalizing(layer, UNITS[units])
     on, off = (snr(model, precision, UNITS[units], optimize=flag) for flag in (True, False))
-    assert on > off - 3
+    assert on > off - SCATTER
 
 
 def in_units(layer, deviation):
@@ -157,7 +159,7 @@ def test_a_batch_norm_between_layers_costs_nothing(precision):
     x = normalized(net, x, (np.sqrt(MIXED), np.sqrt(MIXED)))
     model = net.model(net.dense(x, 8, "head"))
     on, off = (snr(model, precision, STANDARD, optimize=flag) for flag in (True, False))
-    assert on > off - 2
+    assert on > off - SCATTER
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
