@@ -65,6 +65,14 @@ def _arrays(declared, values):
     return {given.name: np.asarray(value) for given, value in zip(declared, plain, strict=True)}
 
 
+def _is_outdated(case):
+    """Early releases of onnx expect NaN for a vector of zeros, and later ones expect zeros."""
+    if case.name != "test_l2normalization_axis_0":
+        return False
+    [(_, [expected])] = case.data_sets
+    return bool(np.isnan(expected).any())
+
+
 def claimed_cases():
     """Those of tensors, all of whose operations have a lowering."""
     with warnings.catch_warnings(action="ignore"):
@@ -73,6 +81,7 @@ def claimed_cases():
         case
         for case in cases
         if LOWERINGS.keys() >= set(operations(case.model.graph))
+        and not _is_outdated(case)
         and all(
             v.type.HasField("tensor_type")
             for v in (*case.model.graph.input, *case.model.graph.output)
