@@ -1,5 +1,5 @@
 /* lstmc runtime: products in half precision, two vectors' columns to a sum. Halves are held as
- * their bits. The plain C version rounds the operands alike, but sums in float32.
+ * their bits. The plain C version holds its sums in floats, and rounds them as the cores do.
  */
 #ifndef LSTMC_HALF_H
 #define LSTMC_HALF_H
@@ -20,10 +20,24 @@ LSTMC_INLINE lstmc_half_vec lstmc_half_zero(void)
     return zero;
 }
 
+/* To 11 bits, or to a multiple of 2^-24 where halves are subnormal. */
+LSTMC_INLINE float lstmc_half_rounded(double exact)
+{
+    const double magnitude = exact < 0.0 ? -exact : exact;
+    double rounder = 0x1.8p28;
+    for (double next = 0x1p-13; next <= magnitude && next < 0x1p16; next *= 2.0)
+        rounder *= 2.0;
+    const volatile double shifted = exact + rounder;
+    return (float)(shifted - rounder);
+}
+
 LSTMC_INLINE lstmc_half_vec lstmc_half_fma(lstmc_half_vec sum, const uint16_t *w, const uint16_t *x)
 {
-    for (int part = 0; part < 2; part++)
-        sum.part[part] = lstmc_fma_scalar(sum.part[part], lstmc_load_f16(w + part * LSTMC_LANES), lstmc_scalar_from_f16(*x));
+    for (int part = 0; part < 2; part++) {
+        const lstmc_vec product = lstmc_scale(lstmc_load_f16(w + part * LSTMC_LANES), lstmc_scalar_from_f16(*x));
+        for (int i = 0; i < LSTMC_LANES; i++)
+            sum.part[part].lane[i] = lstmc_half_rounded((double)sum.part[part].lane[i] + (double)product.lane[i]);
+    }
     return sum;
 }
 

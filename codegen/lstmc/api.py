@@ -29,8 +29,10 @@ from lstmc.verify.compare import DEFAULT_ATOL, DEFAULT_RTOL, Tolerance
 from lstmc.verify.data import Calls, Data, Recording, golden_calls
 from lstmc.verify.executable import Executable, built_executable, built_library
 from lstmc.verify.indices import bad_indices
+from lstmc.verify.references import References
+from lstmc.verify.self_test import self_test_vectors
 from lstmc.verify.toolchain import Toolchain
-from lstmc.verify.verification import References, Verification, self_test_vectors, verify
+from lstmc.verify.verification import Verification, verify
 from lstmc.verify.window import cut_window
 
 # The steps of an open time axis under --stream: enough for the history of most convolutions.
@@ -229,8 +231,9 @@ class Code:
             settings = replace(settings, scales=scales, channel_scales=channels)
             self._program = Program(packed, settings, pairs)
         self._references = References(
-            exact if reduced is simple else reduced,
             exact,
+            simple,
+            reduced,
             model._window,
             None if reduction.precision == "f32" else partial(reduction.each_alone, simple),
             [call for calls in samples for call in calls] if samples else None,
@@ -270,8 +273,10 @@ class Code:
         return self._render(self_test=False)
 
     def _render(self, *, self_test: bool) -> dict[str, bytes]:
-        golden, settings = self._references.golden, self._program.settings
-        vectors = self_test_vectors(golden, settings, Tolerance()) if self_test else None
+        vectors = None
+        if self_test:
+            with blame(self._model._file):
+                vectors = self_test_vectors(self._references, self._program.settings)
         return render_sources(self._program, self._origin(self_test=self_test), vectors)
 
     def _origin(self, *, self_test: bool) -> list[str]:

@@ -1,26 +1,33 @@
 """The golden model: evaluates any graph in NumPy, floats in float64 and integers exactly."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from lstmc.graph import Array, Graph, is_floating
 from lstmc.ops import OPERATIONS, Layer, layers
 
+Evaluator: TypeAlias = Callable[[Layer[Any], Mapping[str, Array]], dict[str, Array]]
+
 
 def widened(array: Array) -> Array:
     return array.astype(np.float64, copy=False) if is_floating(array.dtype) else array
 
 
-def evaluate_layer(layer: Layer[Any], tensors: Mapping[str, Array]) -> dict[str, Array]:
-    """The values of a layer's output tensors, given widened values of its inputs."""
+def evaluate_layer(
+    layer: Layer[Any], tensors: Mapping[str, Array], inner: Evaluator | None = None
+) -> dict[str, Array]:
+    """The values of a layer's output tensors, given widened values of its inputs.
+
+    `inner` evaluates the layers of its body, in place of this function.
+    """
     values: dict[str, Any] = {
         port: tensors[names] if isinstance(names, str) else [tensors[name] for name in names]
         for port, names in layer.node.inputs.items()
     }
     if layer.node.body is not None:
-        values["body"] = GoldenModel(layer.body)
+        values["body"] = GoldenModel(layer.body, inner or evaluate_layer)
     # Infinities and NaN are values like any other, in C too.
     with np.errstate(all="ignore"):
         results = OPERATIONS[layer.node.op].evaluate(layer, values)
@@ -30,8 +37,8 @@ def evaluate_layer(layer: Layer[Any], tensors: Mapping[str, Array]) -> dict[str,
 class GoldenModel:
     """Mirrors the generated interface: `reset`, then `run` for each call."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    def __init__(self, graph: Graph, evaluate: Evaluator = evaluate_layer) -> None:
+        self._graph, self._evaluate = graph, evaluate
         self._layers = layers(graph)
         self._constants = {name: widened(array) for name, array in graph.constants.items()}
         self.reset()
@@ -47,7 +54,7 @@ class GoldenModel:
         """Make one call, and return every tensor's value."""
         tensors = self._constants | self.state | {k: widened(v) for k, v in inputs.items()}
         for layer in self._layers:
-            tensors |= evaluate_layer(layer, tensors)
+            tensors |= self._evaluate(layer, tensors)
         self.state = {name: tensors[state.source] for name, state in self._graph.state.items()}
         return tensors
 

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from lstmc import Model, ModelError
 from lstmc.readers.loops import loop
 from lstmc.verify.compare import Tolerance
-from lstmc.verify.data import golden_calls
 from lstmc.verify.window import compare_with_window
 from tests.passes.sketch import Sketch, operations
 from tests.support import assert_c_matches_golden, assert_close, cli, random_inputs, refusal_of
@@ -17,10 +16,9 @@ from tests.support import assert_c_matches_golden, assert_close, cli, random_inp
 def assert_streams(model, steps):
     stream = model.stream(steps)
 
-    def run(streams):
-        return [golden_calls(stream._graph, calls) for calls in streams]
-
-    for comparison in compare_with_window(stream._graph, model._graph, run, Tolerance(1e-9, 1e-9)):
+    comparisons = compare_with_window(stream._graph, model._graph, Tolerance(1e-9, 1e-9))
+    assert comparisons
+    for comparison in comparisons:
         assert comparison.passed, comparison
     return stream
 

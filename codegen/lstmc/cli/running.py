@@ -1,6 +1,7 @@
 """Commands that run the compiled model."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +19,10 @@ from lstmc.cli.options import (
 )
 
 if TYPE_CHECKING:
+    from lstmc.verify.compare import Comparison
     from lstmc.verify.verification import Verification
+
+_LAYERS_SHOWN = 3
 
 
 def _tolerance(text: str) -> float:
@@ -57,7 +61,10 @@ def run(request: Request, given: Path, output: Path, golden: bool, **tools: Any)
 @click.option("--input", "given", metavar="IN.npz", type=PATH, help="Your inputs, for seeded ones.")
 @click.option("--expected", metavar="OUT.npz", type=PATH, help="Your framework's outputs for them.")
 @click.option(
-    "--atol", metavar="NUMBER", type=_tolerance, help="Absolute tolerance.  [default: 2e-5]"
+    "--atol",
+    metavar="NUMBER",
+    type=_tolerance,
+    help="Absolute tolerance.  [default: 2e-5 of each output's scale]",
 )
 @click.option(
     "--rtol", metavar="NUMBER", type=_tolerance, help="Relative tolerance.  [default: 1e-4]"
@@ -90,10 +97,33 @@ def verify(
 
 
 def _print_verification(result: "Verification", request: Request) -> None:
-    from lstmc.cli.printing import print_line, print_table
+    from lstmc.cli.printing import print_line
+
+    _print_comparisons("Output", result.comparisons)
+    print_line("Each layer was compared from its own operands, a step at a time. The worst:")
+    ranked = sorted(result.layers, key=lambda comparison: comparison.severity, reverse=True)
+    _print_comparisons("Layer", ranked[:_LAYERS_SHOWN])
+    _print_approximation(result)
+    for note in result.notes:
+        print_line(note)
+    if result.departure:
+        print_line(result.departure.explanation)
+    verdict = "Verified" if result.passed else "FAILED"
+    if result.inconclusive:
+        print_line(result.inconclusive)
+        verdict = "NOT VERIFIED"
+    if result.end_to_end:
+        tolerance = f"tolerance {result.atol:.2g} + {result.rtol:g} x |expected|"
+    else:
+        tolerance = "layer by layer, with the layers' tolerances above"
+    print_line(f"{verdict}: {request.file} on {request.target}, {result.calls} calls, {tolerance}.")
+
+
+def _print_comparisons(subject: str, comparisons: Iterable["Comparison"]) -> None:
+    from lstmc.cli.printing import print_table
 
     print_table(
-        ("Output", "Against", "Worst error", "Tolerance", "Where", "Result"),
+        (subject, "Against", "Worst error", "Tolerance", "Where", "Result"),
         (
             (
                 c.output,
@@ -103,17 +133,9 @@ def _print_verification(result: "Verification", request: Request) -> None:
                 f"{list(c.index)} in call {c.call} of {c.trial}",
                 "ok" if c.passed else f"FAILED: {c.got:.7g} for {c.expected:.7g}",
             )
-            for c in result.comparisons
+            for c in comparisons
         ),
         numeric=("Worst error", "Tolerance"),
-    )
-    _print_approximation(result)
-    if result.departure:
-        print_line(result.departure.explanation)
-    verdict = "Verified" if result.passed else "FAILED"
-    print_line(
-        f"{verdict}: {request.file} on {request.target}, {result.calls} calls, "
-        f"tolerance {result.atol:g} + {result.rtol:g} x |expected|."
     )
 
 

@@ -45,6 +45,9 @@ class Kernel:
     in_place: frozenset[tuple[str, str]] = frozenset()
     # Runtime headers beyond the vector layer and the activations.
     headers: tuple[str, ...] = ()
+    # A loop's count; and the pointers that a recurrence carries from each pass to the next.
+    passes: int = 1
+    states: Mapping[str, TensorType] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,8 @@ class Function:
     weights: list[Pointer]
     # The layers of a scan's body.
     calls: list["Function"]
+    # The address and the bytes of each tensor of the graph that the call writes.
+    results: list[tuple[str, int]]
 
 
 class Program:
@@ -223,7 +225,12 @@ class Program:
             for name, array in kernel.weights.items()
         ]
         calls = self._calls(kernel.plan.frame) if isinstance(kernel.plan, ScanPlan) else []
-        self.functions.append(Function(symbol, step, parameters, weights, calls))
+        results = [
+            (str(self._address(frame, tensor)), frame.schedule.types[tensor].nbytes)
+            for tensor in kernel.writes.values()
+            if step.node
+        ]
+        self.functions.append(Function(symbol, step, parameters, weights, calls, results))
         return self.functions[-1]
 
 

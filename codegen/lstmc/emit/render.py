@@ -98,5 +98,12 @@ def render_sources(
         "target": target,
         "origin": origin,
         "self_test": self_test,
+        "traced": False,
     }
     return runtime | {file: render(t, **values).encode() for file, t in templates.items()}
+
+
+def render_traced(program: Program) -> str:
+    """NAME.c, but it passes each layer's results and each step's state to lstmc_trace."""
+    values = {"name": program.name, "target": program.settings.target, "origin": []}
+    return render("model.c", program=program, self_test=None, traced=True, **values)

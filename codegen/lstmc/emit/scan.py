@@ -62,6 +62,7 @@ class _Planning:
                 for dtype, size in self._sizes.items()
             },
             self._weights,
+            passes=layer.attributes.passes,
         )
 
     def _reserve(self, kind: TensorType) -> Address:

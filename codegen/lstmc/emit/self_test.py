@@ -18,10 +18,9 @@ class SelfTest:
     calls: int
     inputs: Mapping[str, Array]
     outputs: Mapping[str, Array]
-    atol: float
+    # What each output is allowed; a float is allowed `rtol` of its size as well.
+    atol: Mapping[str, float]
     rtol: float
-    # What an output is allowed beside them, where floats are rounded to few bits.
-    slack: Mapping[str, float]
 
 
 def checksum(arrays: Iterable[Array]) -> int:

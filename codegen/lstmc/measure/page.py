@@ -17,9 +17,9 @@ from lstmc.measure.scratch import scratch_uses, step_count
 from lstmc.verify.compare import absolute_error
 from lstmc.verify.data import Calls, golden_calls
 from lstmc.verify.executable import built_executable
+from lstmc.verify.references import References
 from lstmc.verify.toolchain import Toolchain
 from lstmc.verify.trials import typical_calls
-from lstmc.verify.verification import References
 
 CHART_WIDTH, CHART_HEIGHT = 560, 170
 _MOST_POINTS = 280
@@ -78,9 +78,8 @@ def measured_page(
     benchmark, errors, notes, exact = None, None, [], references.exact
     if calls is None:
         calls = references.typical or typical_calls(exact, program.settings.scales, _SEEDED_CALLS)
-        notes.append(
-            f"The stream is {'the calibration data' if references.typical else 'seeded noise'}."
-        )
+        stream = "the calibration data" if references.typical else "seeded noise"
+        notes.append(f"The stream is {stream}, and other data can lose far more: pass --input.")
     try:
         with built_executable(program, sources, toolchain) as executable:
             pairs = list(zip(*executable.run([calls]), golden_calls(exact, calls), strict=True))

@@ -44,6 +44,10 @@ def using_sigmoids(sigmoids: Sigmoids) -> Iterator[None]:
         _SIGMOIDS.reset(token)
 
 
+def current_sigmoids() -> Sigmoids:
+    return _SIGMOIDS.get()
+
+
 def _tanh(x: Array) -> Array:
     return _SIGMOIDS.get().tanh(x)
 

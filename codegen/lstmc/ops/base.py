@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeAlias, TypeVar
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from lstmc.graph import (
@@ -170,9 +171,19 @@ class Operation(ABC, Generic[A]):
     def cost(self, layer: Layer[A]) -> Cost:
         """The arithmetic of one call."""
 
+    def input_weights(self, layer: Layer[A]) -> tuple[Array, Array] | None:
+        """The weights that multiply the port "input", as [sums, ..., channels], and their bias."""
+        return None
+
     def bytes_accessed(self, layer: Layer[A]) -> int:
         """The operands' sizes plus the outputs', with no model of a cache."""
         return sum(layer.types[name].nbytes for name in (*layer.node.reads, *layer.node.writes))
+
+
+def weights_and_bias(layer: Layer[Any]) -> tuple[Array, Array]:
+    """Of a layer with those two ports, of which the bias may be missing."""
+    weights = layer.constant("weights")
+    return weights, layer.constant("bias") if layer.has("bias") else np.zeros(len(weights))
 
 
 def expect_shape(layer: Layer[Any], port: str, expected: Shape, meaning: str) -> Iterator[Fault]:

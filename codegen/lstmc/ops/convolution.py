@@ -17,6 +17,7 @@ from lstmc.ops.base import (
     Values,
     expect_rank,
     expect_shape,
+    weights_and_bias,
 )
 from lstmc.ops.precision import Precision, check_precision, multiply
 from lstmc.ops.windows import WindowAttributes, Windowed
@@ -96,6 +97,9 @@ class Convolution(Filter[ConvolutionAttributes]):
         precision = layer.attributes.precision
         sums = [multiply(*pair, precision) for pair in zip(windows, matrices, strict=True)]
         return self.finished(layer, np.hstack(sums).reshape(layer.shape("output")), values)
+
+    def input_weights(self, layer: ConvolutionLayer) -> tuple[Array, Array]:
+        return weights_and_bias(layer)
 
     def cost(self, layer: ConvolutionLayer) -> Cost:
         products = self.taps_inside(layer) * layer.shape("weights")[-1]

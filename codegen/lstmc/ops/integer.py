@@ -10,7 +10,7 @@ import numpy as np
 from lstmc.graph import DTYPES, Array, Fault, TensorType
 from lstmc.ops import fixed_point
 from lstmc.ops.activations import IDENTITY, Activation
-from lstmc.ops.base import Attributes, Cost, Layer, Operation, Port, Values
+from lstmc.ops.base import Attributes, Cost, Layer, Operation, Port, Values, weights_and_bias
 from lstmc.ops.convolution import CONVOLUTION, ConvolutionAttributes
 from lstmc.ops.fixed_point import INT32_LIMIT, FixedMatrix, Gain, Narrower, clamp_of, guard_bits
 from lstmc.ops.layout import broadcast_shape
@@ -95,6 +95,9 @@ class IntegerProduct(Operation[W]):
         (matrix, narrower), kind = layer.derived(fixed_weights), layer.type("output")
         sums = self.sums(layer, values["input"].astype(np.int64), matrix.levels)
         return {"output": narrower(matrix.finish(sums)).astype(kind.dtype).reshape(kind.shape)}
+
+    def input_weights(self, layer: Layer[W]) -> tuple[Array, Array]:
+        return weights_and_bias(layer)
 
     def cost(self, layer: Layer[W]) -> Cost:
         return self.like.cost(layer)

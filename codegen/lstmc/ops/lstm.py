@@ -62,6 +62,9 @@ class Lstm(Operation[LstmAttributes]):
     def evaluate(self, layer: Layer[LstmAttributes], values: Values) -> Mapping[str, Array]:
         return Cell(layer).evaluate(values, backward=layer.attributes.direction == "backward")
 
+    def input_weights(self, layer: Layer[LstmAttributes]) -> tuple[Array, Array]:
+        return Cell(layer).input_weights()
+
     def cost(self, layer: Layer[LstmAttributes]) -> Cost:
         return Cell(layer).cost()
 
@@ -143,6 +146,9 @@ class BidirectionalLstm(Operation[BidirectionalAttributes]):
         forward, backward = directions(layer)
         found = forward.evaluate(values, backward=False) | backward.evaluate(values, backward=True)
         return {**found, "output": np.concatenate([found["fw_output"], found["bw_output"]], -1)}
+
+    def input_weights(self, layer: BidirectionalLayer) -> tuple[Array, Array]:
+        return Cell(layer, "fw_").input_weights()
 
     def cost(self, layer: BidirectionalLayer) -> Cost:
         forward, backward = directions(layer)

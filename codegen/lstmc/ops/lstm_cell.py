@@ -309,6 +309,14 @@ class Cell(Generic[C]):
             h = _clip(h + own.get("projection_bias", 0), attributes.proj_clip)
         return h, c
 
+    def input_weights(self) -> tuple[Array, Array]:
+        """The input's weights and the biases, gate after gate."""
+        weights, biases = (
+            np.concatenate([self.layer.constant(self.prefix + family[g]) for g in self.gates])
+            for family in (INPUT_WEIGHTS, BIASES)
+        )
+        return weights, biases
+
     def cost(self) -> Cost:
         attributes, gates = self.layer.attributes, len(self.gates)
         aux = self.layer.shape("aux_input")[-1] if self.has(AUX_WEIGHTS["output"]) else 0

@@ -17,6 +17,7 @@ from lstmc.ops.base import (
     Values,
     expect_rank,
     expect_shape,
+    weights_and_bias,
 )
 from lstmc.ops.layout import broadcast_shape
 from lstmc.ops.precision import Precision, check_precision, multiply
@@ -65,6 +66,9 @@ class FullyConnected(Operation[FullyConnectedAttributes]):
         rows = values["input"].reshape(-1, values["weights"].shape[1])
         sums = multiply(rows, values["weights"], layer.attributes.precision) + values.get("bias", 0)
         return {"output": layer.attributes.activation(sums).reshape(layer.shape("output"))}
+
+    def input_weights(self, layer: DenseLayer) -> tuple[Array, Array]:
+        return weights_and_bias(layer)
 
     def cost(self, layer: DenseLayer) -> Cost:
         each = Cost(layer.shape("weights")[1], layer.has("bias")) + layer.attributes.activation.cost

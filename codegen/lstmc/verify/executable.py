@@ -12,7 +12,7 @@ import numpy as np
 from lstmc.emit import Program
 from lstmc.emit.render import render
 from lstmc.files import write_files
-from lstmc.graph import Array, ToolError
+from lstmc.graph import Array, TensorType, ToolError
 from lstmc.ops import OPERATIONS, layers
 from lstmc.verify.data import Calls
 from lstmc.verify.toolchain import Toolchain
@@ -36,17 +36,47 @@ def built_library(name: str, sources: Mapping[str, bytes], toolchain: Toolchain)
         yield toolchain.library(Path(folder), name)
 
 
+class Answer:
+    """What a program wrote, to be read in order."""
+
+    def __init__(self, written: bytes) -> None:
+        self._written, self._offset = written, 0
+
+    def tensors(self, types: Mapping[str, TensorType]) -> dict[str, Array]:
+        tensors = {}
+        for name, kind in types.items():
+            elements = np.frombuffer(self._written, kind.dtype, kind.size, self._offset)
+            tensors[name] = elements.reshape(kind.shape)
+            self._offset += kind.nbytes
+        return tensors
+
+    def series(self, types: Mapping[str, TensorType], count: int) -> dict[str, Array]:
+        """These tensors `count` times over, each with a leading axis that counts."""
+        record = np.dtype([(name, kind.dtype, kind.shape) for name, kind in types.items()])
+        records = np.frombuffer(self._written, record, count, self._offset)
+        self._offset += records.nbytes
+        return {name: records[name] for name in types}
+
+
 @dataclass(frozen=True)
 class Executable:
     program: Program
     path: Path
     toolchain: Toolchain
+    library: Path
 
     def run(self, streams: Sequence[Calls], *, in_place: bool = False) -> list[Calls]:
         """The outputs of each stream of calls; every stream starts from a reset.
 
         `in_place` passes one array for the input and the output of each state.
         """
+        answer, results = self.exchange(streams, in_place=in_place), self.program.graph.results
+        return [[answer.tensors(results) for _ in calls] for calls in streams]
+
+    def exchange(
+        self, streams: Sequence[Calls], *, in_place: bool = False, extra_bytes: int = 0
+    ) -> Answer:
+        """All that the program writes: for each call, `extra_bytes` and then its outputs."""
         graph = self.program.graph
         command = b"p" if in_place else b"c"
         records = []
@@ -55,26 +85,15 @@ class Executable:
             for call in calls:
                 arrays = (np.asarray(call[k], t.dtype) for k, t in graph.arguments.items())
                 records += [command, *(array.tobytes() for array in arrays)]
-        answer = self._answer(b"".join(records), sum(map(len, streams)))
-        expected = sum(map(len, streams)) * sum(kind.nbytes for kind in graph.results.values())
-        if len(answer) != expected:
+        count = sum(map(len, streams))
+        written = self._answer(b"".join(records), count)
+        expected = count * (extra_bytes + sum(kind.nbytes for kind in graph.results.values()))
+        if len(written) != expected:
             raise ToolError(
-                f"expected {expected} bytes from the model's program, found {len(answer)}. "
+                f"expected {expected} bytes from the model's program, found {len(written)}. "
                 "A --runner must pass standard input and output through, and add nothing."
             )
-        offset = 0
-
-        def next_call() -> dict[str, Array]:
-            nonlocal offset
-            outputs = {}
-            for name, kind in graph.results.items():
-                outputs[name] = np.frombuffer(answer, kind.dtype, kind.size, offset).reshape(
-                    kind.shape
-                )
-                offset += kind.nbytes
-            return outputs
-
-        return [[next_call() for _ in calls] for calls in streams]
+        return Answer(written)
 
     def _answer(self, records: bytes, calls: int) -> bytes:
         command, where = [*self.toolchain.launcher, str(self.path)], self.toolchain.target.name
@@ -134,7 +153,16 @@ def built_executable(
 ) -> Iterator[Executable]:
     """The very library that `lstmc build` makes, ready to run."""
     with built_library(program.name, sources, toolchain) as library:
-        harness = library.with_name("lstmc_harness.c")
-        harness.write_text(render("harness.c", program=program, shared=_shared_arrays(program)))
-        path = toolchain.link([harness, library], library.parent, harness.with_suffix(""))
-        yield Executable(program, path, toolchain)
+        yield linked_executable(program, library, toolchain)
+
+
+def linked_executable(
+    program: Program, library: Path, toolchain: Toolchain, traced: Path | None = None
+) -> Executable:
+    """`traced` is a source that takes the place of the library's code, and keeps its weights."""
+    harness = library.with_name("lstmc_traced_harness.c" if traced else "lstmc_harness.c")
+    shared = _shared_arrays(program)
+    harness.write_text(render("harness.c", program=program, shared=shared, traced=bool(traced)))
+    files = [harness, traced, library] if traced else [harness, library]
+    path = toolchain.link(files, library.parent, harness.with_suffix(""))
+    return Executable(program, path, toolchain, library)

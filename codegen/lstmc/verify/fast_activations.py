@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lstmc.emit import Settings
 from lstmc.graph import Array
 from lstmc.ops.activations import EXACT, Sigmoids, using_sigmoids
 
@@ -43,9 +44,9 @@ class Bound:
     at: float
 
 
-def fitted() -> AbstractContextManager[None]:
-    """Within this, the golden model computes tanh and sigmoid by the fit."""
-    return using_sigmoids(FIT)
+def activations_of(settings: Settings) -> AbstractContextManager[None]:
+    """Within this, the golden model computes tanh and sigmoid by the fit if the code does."""
+    return using_sigmoids(FIT if settings.activations == "fast" else EXACT)
 
 
 def check_bounds() -> list[Bound]:

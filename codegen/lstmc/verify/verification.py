@@ -1,18 +1,21 @@
 """`verify`: the compiled library against the golden model, and against the user's own outputs."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from lstmc.emit import SelfTest, Settings
 from lstmc.graph import Graph, refusal
 from lstmc.ops import time_steps
-from lstmc.passes.constants import fold_constants
-from lstmc.verify.compare import Comparison, Tolerance, Trial, compare
-from lstmc.verify.data import Calls, Recording, golden_calls
-from lstmc.verify.departure import Departure, first_departure
+from lstmc.verify.compare import (
+    Comparison,
+    Tolerance,
+    Trial,
+    all_passed,
+    compare,
+    output_peaks,
+)
+from lstmc.verify.data import Calls, golden_calls
 from lstmc.verify.executable import Executable
-from lstmc.verify.fast_activations import Bound, check_bounds, fitted
+from lstmc.verify.fast_activations import Bound, activations_of, check_bounds
 from lstmc.verify.loss import (
     LayerLoss,
     Loss,
@@ -21,32 +24,23 @@ from lstmc.verify.loss import (
     measure_drift,
     measure_loss,
 )
-from lstmc.verify.rounding import with_rounding_slack
-from lstmc.verify.trials import TYPICAL_TRIAL, seeded_trials
-from lstmc.verify.window import compare_with_window
+from lstmc.verify.probe import run_probe, trace_bytes
+from lstmc.verify.references import References
+from lstmc.verify.rewrites import compare_rewritten
+from lstmc.verify.stepwise import Departure, Findings, follow
+from lstmc.verify.window import compare_with_window, window_calls
 
-_GIVEN = "the given inputs"
-_SELF_TEST_CALLS = 3
-
-
-@dataclass(frozen=True)
-class References:
-    """`golden` is what the code must compute: the `exact` model, at the precision chosen."""
-
-    golden: Graph
-    exact: Graph
-    # The window that a stream was made from.
-    window: Graph | None = None
-    # Where the user chose the precision: the model with each layer alone reduced, by its name.
-    reduced_alone: Callable[[], Iterable[tuple[str, Graph]]] | None = None
-    # The data that it was calibrated on.
-    typical: Calls | None = None
+_GIVEN, _CALIBRATION, _SEEDED = "the given inputs", "the calibration data", "seeded inputs"
+# Where the outputs hold from end to end, the layers of this many calls of a trial are compared.
+_CALLS_WHEN_WHOLE = 64
+_MOST_TRACE_BYTES = 2**29
 
 
 @dataclass(frozen=True)
 class Verification:
-    """The worst element of each output, against each reference.
+    """The worst element of each output against each reference, and of each of the `layers`.
 
+    `atol` is the largest that was really used in the outputs' comparisons with the golden model.
     Code that approximates also has the `bounds` that it must keep, and the `losses` that result.
     """
 
@@ -59,10 +53,17 @@ class Verification:
     layer_losses: tuple[LayerLoss, ...] = ()
     # Where code that has failed first goes wrong.
     departure: Departure | None = None
+    layers: tuple[Comparison, ...] = ()
+    # False where rounding builds up, so that the outputs were held to the layers' own results.
+    end_to_end: bool = True
+    # Why these comparisons cannot tell right code from wrong, and what would.
+    inconclusive: str | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:
-        return all(check.passed for check in self.comparisons + self.bounds)
+        checks = self.comparisons + self.layers + self.bounds
+        return all(check.passed for check in checks) and self.inconclusive is None
 
 
 def verify(
@@ -75,74 +76,213 @@ def verify(
     """Without inputs of the user's, seeded ones serve."""
     if inputs is not None and expected is not None and len(expected) != len(inputs):
         raise refusal(f"expected outputs for {len(inputs)} calls, found {len(expected)}")
-    settings, exact = executable.program.settings, references.exact
-    trials = _trials(references.golden, settings, inputs)
-    results = executable.run([trial.inputs for trial in trials])
-    comparisons = compare(trials, results, tolerance, "golden")
-    departure = None
-    if failed := next((c for c in comparisons if not c.passed), None):
-        calls = next(trial.inputs for trial in trials if trial.label == failed.trial)
-        with _activations(settings):
-            departure = first_departure(executable, calls[: failed.call + 1], tolerance)
-
-    def run_exact(streams: Sequence[Calls]) -> list[Calls]:
-        return [golden_calls(exact, calls) for calls in streams]
-
-    # Approximate code cannot match a framework or a window, so the exact model answers for it.
-    fast, reduced = settings.activations == "fast", references.reduced_alone
-    if references.window:
-        run = run_exact if fast or references.golden is not exact else executable.run
-        comparisons += compare_with_window(exact, references.window, run, tolerance)
-    if inputs is not None and expected is not None:
-        answers = run_exact([inputs]) if fast or reduced else results
-        comparisons += compare([Trial(_GIVEN, inputs, expected)], answers, tolerance, "expected")
-    typical = inputs or references.typical or trials[TYPICAL_TRIAL].inputs
-    over = _GIVEN if inputs else "the calibration data" if references.typical else "seeded inputs"
-    return Verification(
-        tuple(comparisons),
-        sum(len(trial.inputs) for trial in trials),
-        tolerance.atol,
-        tolerance.rtol,
-        bounds=tuple(check_bounds() if fast else ()),
-        losses=tuple(_losses(exact, executable, typical, over) if fast or reduced else ()),
-        layer_losses=tuple(blame_layers(exact, reduced(), typical) if reduced else ()),
-        departure=departure,
-    )
+    verifier = _Verifier(references, executable, tolerance, inputs)
+    verifier.check_code()
+    verifier.check_in_place()
+    verifier.check_window()
+    if expected is not None:
+        verifier.check_expected(expected)
+    verifier.measure_losses()
+    return verifier.result
 
 
-def _losses(exact: Graph, executable: Executable, calls: Calls, over: str) -> list[Loss]:
-    stream = long_stream(calls, time_steps(exact)) if exact.state else calls
-    [got], wanted = executable.run([stream]), golden_calls(exact, stream)
-    losses = measure_loss(got[: len(calls)], wanted[: len(calls)], over)
-    return losses + (measure_drift(got, wanted) if exact.state else [])
+class _Verifier:
+    """Each check adds to `result`."""
 
+    def __init__(
+        self,
+        references: References,
+        executable: Executable,
+        tolerance: Tolerance,
+        given: Calls | None,
+    ) -> None:
+        self._references, self._executable = references, executable
+        self._tolerance, self._given = tolerance, given
+        self._program, self._settings = executable.program, executable.program.settings
+        self._is_fast = self._settings.activations == "fast"
+        self._is_approximate = self._is_fast or references.reduced_alone is not None
+        self._exact_trials = self._choose_trials()
+        self._trials = references.with_golden_outputs(self._exact_trials, self._settings)
+        self._results = executable.run([trial.inputs for trial in self._trials])
+        calls = sum(len(trial.inputs) for trial in self._trials)
+        bounds = tuple(check_bounds()) if self._is_fast else ()
+        self.result = Verification((), calls, tolerance.atol, tolerance.rtol, bounds)
 
-def self_test_vectors(reference: Graph, settings: Settings, tolerance: Tolerance) -> SelfTest:
-    """The start of one of `verify`'s own trials, for the generated code to carry."""
-    trial = _trials(reference, settings, None)[TYPICAL_TRIAL]
-    given = Recording(trial.inputs[:_SELF_TEST_CALLS], stacked=True)
-    return SelfTest(
-        len(given.calls),
-        given.joined(given.calls, reference.arguments),
-        given.joined(trial.expected[:_SELF_TEST_CALLS], reference.results),
-        tolerance.atol,
-        tolerance.rtol,
-        trial.slack,
-    )
+    def _choose_trials(self) -> list[Trial]:
+        """With the exact model's outputs."""
+        references, exact = self._references, self._references.exact
+        if self._given is not None:
+            return [Trial(_GIVEN, self._given, golden_calls(exact, self._given))]
+        trials = references.seeded(self._settings)
+        if references.typical:
+            calls = references.typical[: len(trials[0].inputs)]
+            trials.append(Trial(_CALIBRATION, calls, golden_calls(exact, calls)))
+        if references.window:
+            # A few calls would not fill the history of a long convolution.
+            calls = window_calls(exact, references.window)
+            trials.append(Trial("a seeded window", calls, golden_calls(exact, calls)))
+        return trials
 
+    def _add(self, comparisons: Sequence[Comparison]) -> None:
+        self.result = replace(self.result, comparisons=(*self.result.comparisons, *comparisons))
 
-def _activations(settings: Settings) -> AbstractContextManager[None]:
-    return fitted() if settings.activations == "fast" else nullcontext()
+    def _note(self, note: str) -> None:
+        self.result = replace(self.result, notes=(*self.result.notes, note))
 
+    def _doubt(self, reason: str) -> None:
+        self.result = replace(self.result, inconclusive=self.result.inconclusive or reason)
 
-def _trials(reference: Graph, settings: Settings, inputs: Calls | None) -> list[Trial]:
-    """Inputs, with the outputs that right code gives under these settings."""
-    if settings.activations == "fast" and settings.optimize:
-        # What the compiler evaluates, it evaluates exactly.
-        reference = fold_constants(reference)
-    with _activations(settings):
-        if inputs is None:
-            return with_rounding_slack(reference, seeded_trials(reference, settings.scales))
-        return with_rounding_slack(
-            reference, [Trial(_GIVEN, inputs, golden_calls(reference, inputs))]
+    def check_code(self) -> None:
+        """From end to end, and layer by layer. If only the first fails, rounding has built up."""
+        whole = compare(self._trials, self._results, self._tolerance, "golden")
+        holds = all_passed(whole)
+        count = max(_MOST_TRACE_BYTES // max(trace_bytes(self._program), 1), 1)
+        if holds:
+            count = min(count, _CALLS_WHEN_WHOLE)
+        findings = self._follow(count)
+        results = [calls[:count] for calls in self._results]
+        peaks = output_peaks(self._trials)
+        followed = compare(findings.followed, results, self._tolerance, "golden", peaks)
+        departure = findings.departure
+        if departure is None and not holds and not all_passed(followed):
+            explanation = (
+                "Each layer holds in a build that shows them, but the library's outputs differ "
+                "from that build's. Suspect the compiler, its flags or the runner."
+            )
+            departure = Departure(None, explanation)
+        if holds or departure or self._tolerance.is_tightened:
+            self._add(whole)
+        else:
+            self._add(followed)
+            self._note_sensitivity(whole, count)
+        atol = max(comparison.atol for comparison in self.result.comparisons)
+        layers = tuple(findings.layers)
+        self.result = replace(self.result, atol=atol, layers=layers, departure=departure)
+        if departure is None:
+            self._check_telling(findings)
+            self._check_rewrites(count, holds)
+
+    def _follow(self, count: int) -> Findings:
+        trials = _shortened(self._trials, count)
+        trace = run_probe(self._executable, [trial.inputs for trial in trials])
+        with activations_of(self._settings):
+            return follow(self._program, trials, trace, self._tolerance)
+
+    def _note_sensitivity(self, whole: Sequence[Comparison], count: int) -> None:
+        worst = max(whole, key=lambda comparison: comparison.severity)
+        self._note(
+            f"From end to end, rounding alone moves {worst.output!r} by up to {worst.error:.1e} in "
+            f"{worst.trial}. So the outputs were held to the layers' own results."
         )
+        self.result = replace(self.result, end_to_end=False)
+        calls = sum(min(len(trial.inputs), count) for trial in self._trials)
+        if calls < self.result.calls:
+            self._note(f"The layers' results fill memory, so only {calls} calls were compared.")
+            self.result = replace(self.result, calls=calls)
+
+    def _check_telling(self, findings: Findings) -> None:
+        """NaN against NaN proves nothing, and nor do weights that make no difference."""
+        inputs = _GIVEN if self._given else _SEEDED
+        remedy = "Pass " + ("other" if self._given else "real") + " data with --input."
+        if not any(output_peaks(self._trials).values()):
+            self._doubt(f"On {inputs}, every output is zero or not finite. {remedy}")
+        elif findings.untried:
+            names = ", ".join(map(repr, findings.untried))
+            reason = f"On {inputs}, wrong weights in {names} could go unnoticed. {remedy}"
+            if self._given:
+                self._note(reason)
+            else:
+                self._doubt(reason)
+
+    def _check_rewrites(self, count: int, holds: bool) -> None:
+        """The links of the chain that the comparison from end to end has not spanned."""
+        references, emitted = self._references, self._program.graph
+        trials = _shortened(self._exact_trials, count)
+        if references.golden is not references.exact:
+            self._check_rewrite(references.exact, references.simple, trials)
+            if not holds:
+                reduced = references.reduced
+                self._check_rewrite(reduced, emitted, _with_outputs_of(reduced, trials))
+        elif not holds:
+            self._check_rewrite(references.exact, emitted, trials)
+
+    def _check_rewrite(self, original: Graph, rewritten: Graph, trials: list[Trial]) -> None:
+        if rewritten is original:
+            return
+        tolerance = Tolerance() if self._tolerance.is_tightened else self._tolerance
+        found = compare_rewritten(original, rewritten, trials, tolerance, "unoptimised")
+        if not found and self._given:
+            seeded = _with_outputs_of(original, self._references.seeded(self._settings))
+            found = compare_rewritten(original, rewritten, seeded, tolerance, "unoptimised")
+        if not found:
+            self._doubt(
+                "The model amplifies rounding so much that its optimised form cannot be compared "
+                "with it. Pass --no-optimize."
+            )
+        elif not all_passed(found):
+            self._add([comparison for comparison in found if not comparison.passed])
+            explanation = "Each layer holds, but optimising changed the model: pass --no-optimize."
+            self.result = replace(self.result, departure=Departure(None, explanation))
+
+    def check_in_place(self) -> None:
+        """With each state's input and output in one array, the outputs must be the very same."""
+        if not self._program.in_place:
+            return
+        apart = [replace(t, expected=r) for t, r in zip(self._trials, self._results, strict=True)]
+        apart = _shortened(apart, _CALLS_WHEN_WHOLE)
+        results = self._executable.run([trial.inputs for trial in apart], in_place=True)
+        found = compare(apart, results, Tolerance(0, 0), "separate arrays")
+        self._add([comparison for comparison in found if not comparison.passed])
+        if all_passed(found):
+            self._note("With each state's input and output in one array, the outputs are the same.")
+
+    def check_window(self) -> None:
+        if window := self._references.window:
+            found = compare_with_window(self._references.exact, window, self._tolerance)
+            self._add(found)
+            if not found:
+                self._doubt(
+                    "The model amplifies rounding so much that its stream cannot be compared with "
+                    "its window. Export it with its state as inputs and outputs, and use --state."
+                )
+
+    def check_expected(self, expected: Calls) -> None:
+        """Approximate code cannot match a framework, so the exact model answers for it."""
+        [trial] = self._exact_trials
+        results = [trial.expected] if self._is_approximate else self._results
+        # A framework's own activations are no finer for a model whose outputs are small.
+        peaks = dict.fromkeys(expected[0], 1.0)
+        theirs = replace(trial, expected=expected)
+        self._add(compare([theirs], results, self._tolerance, "expected", peaks))
+
+    def measure_losses(self) -> None:
+        if not self._is_approximate:
+            return
+        references, exact = self._references, self._references.exact
+        if self._given:
+            calls, over = self._given, _GIVEN
+        elif references.typical:
+            calls, over = references.typical, _CALIBRATION
+            self._note("The loss is that on the calibration data. Pass other data with --input.")
+        else:
+            calls, over = self._trials[0].inputs, _SEEDED
+            self._note(
+                "The loss is that on made-up inputs, and real ones can lose far more. "
+                "Pass your own with --input before you rely on it."
+            )
+        stream = long_stream(calls, time_steps(exact)) if exact.state else calls
+        [got], wanted = self._executable.run([stream]), golden_calls(exact, stream)
+        losses = measure_loss(got[: len(calls)], wanted[: len(calls)], over)
+        if exact.state:
+            losses += measure_drift(got, wanted)
+        alone = references.reduced_alone
+        blamed = blame_layers(exact, alone(), calls) if alone else []
+        self.result = replace(self.result, losses=tuple(losses), layer_losses=tuple(blamed))
+
+
+def _shortened(trials: Sequence[Trial], count: int) -> list[Trial]:
+    return [replace(t, inputs=t.inputs[:count], expected=t.expected[:count]) for t in trials]
+
+
+def _with_outputs_of(graph: Graph, trials: Sequence[Trial]) -> list[Trial]:
+    return [replace(trial, expected=golden_calls(graph, trial.inputs)) for trial in trials]

@@ -1,26 +1,29 @@
 """A stream against the window that it was made from."""
 
 import math
-from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from lstmc.graph import Array, Graph
-from lstmc.verify.compare import Comparison, Tolerance, Trial, compare
-from lstmc.verify.data import Calls
-from lstmc.verify.trials import seeded_trials
+from lstmc.verify.compare import Comparison, Tolerance, Trial
+from lstmc.verify.data import Calls, golden_calls
+from lstmc.verify.rewrites import compare_rewritten
+from lstmc.verify.trials import seeded_trials, typical_calls
 
 
-def compare_with_window(
-    stream: Graph,
-    window: Graph,
-    run: Callable[[Sequence[Calls]], list[Calls]],
-    tolerance: Tolerance,
-) -> list[Comparison]:
+def compare_with_window(stream: Graph, window: Graph, tolerance: Tolerance) -> list[Comparison]:
     """Each seeded window is cut into calls, whose outputs are joined again."""
+
+    def run_stream(graph: Graph, windows: Calls) -> Calls:
+        return [_joined(graph, window, golden_calls(graph, cut_window(graph, windows[0])))]
+
     trials = [Trial(t.label, t.inputs[:1], t.expected[:1]) for t in seeded_trials(window, {})]
-    results = run([cut_window(stream, trial.inputs[0]) for trial in trials])
-    return compare(trials, [[_joined(stream, window, r)] for r in results], tolerance, "window")
+    return compare_rewritten(window, stream, trials, tolerance, "window", run_stream)
+
+
+def window_calls(stream: Graph, window: Graph) -> Calls:
+    """One seeded window, as the stream takes it."""
+    return cut_window(stream, typical_calls(window, {}, 1)[0])
 
 
 def cut_window(stream: Graph, arrays: dict[str, Array]) -> Calls:

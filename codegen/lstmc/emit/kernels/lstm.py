@@ -236,6 +236,8 @@ def lstm_kernel(layer: Layer[LstmAttributes], plan: object, products: Products) 
             }
         ),
         headers=products.headers,
+        passes=Cell(layer).steps_and_batch[0],
+        states={state.pointer: state.type for state in state_plans(layer)},
     )
 
 
