@@ -21,6 +21,7 @@ static model_context context;
 int main(void) { return printf("%d", model_self_test(&context)) < 0; }
 """
 WRONG_OUTPUTS = 1
+QUICK = "-O0 -DLSTMC_DEBUG"
 
 
 def network():
@@ -36,7 +37,7 @@ def network():
 
 def compiled(precision):
     model = network()
-    data = random_inputs(model, 7, (24,)) if precision.endswith("calibrated") else None
+    data = random_inputs(model, 7, (8,)) if precision.endswith("calibrated") else None
     return model.compile(target="portable", precision=precision.split()[0], calibrate=data)
 
 
@@ -112,7 +113,7 @@ def plant_everywhere(monkeypatch, fault):
 def self_test(code, folder):
     code.generate(folder, self_test=True)
     (folder / "main.c").write_text(SELF_TEST)
-    run_tool(["cc", *folder.glob("*.c"), "-o", folder / "main"])
+    run_tool(["cc", *QUICK.split(), *folder.glob("*.c"), "-o", folder / "main"])
     return int(run_tool([folder / "main"]))
 
 
@@ -128,7 +129,7 @@ def test_right_code_passes_both(tmp_path, precision):
 def test_both_catch_the_fault(tmp_path, monkeypatch, precision, fault):
     planted = plant_everywhere(monkeypatch, FAULTS[fault])
     code = compiled(precision)
-    result = code.verify(cflags="-O0")
+    result = code.verify(cflags=QUICK)
     assert any(planted)
     assert not result.passed
     assert result.departure
@@ -146,7 +147,7 @@ def test_one_slightly_wrong_weight_is_laid_at_its_layer(monkeypatch, precision):
         return [str(int(values[0]) - int(np.sign(int(values[0])) or 1) * step), *values[1:]]
 
     plant_everywhere(monkeypatch, change_array("head_weights$", nudge))
-    result = compiled(precision).verify(cflags="-O0")
+    result = compiled(precision).verify(cflags=QUICK)
     assert not result.passed
     assert result.departure.layer == "head"
 

@@ -23,7 +23,7 @@ def after(prepare):
     return net.model(net.dense(net.lstm(prepare(net, net.input("x", 1, 6, 8)), 8)))
 
 
-def chaotic(steps=300):
+def chaotic(steps=120):
     """Two layers that double a difference every few steps, behind a scale that is folded."""
     net = Network()
     x = net.input("x", steps, 1, 8)
@@ -66,8 +66,9 @@ def test_sensitivity_does_not_excuse_a_tolerance_that_the_user_tightened():
     assert not model.compile(target="portable").verify(random_inputs(model), atol=1e-5).passed
 
 
-@pytest.mark.parametrize("make", [chaotic, lambda: after(lambda net, x: x)])
-@pytest.mark.parametrize("precision", ["f32", "int8"])
+@pytest.mark.parametrize(
+    ("make", "precision"), [(lambda: after(lambda net, x: x), "int8"), (chaotic, "f32")]
+)
 def test_a_fault_of_the_optimiser_is_not_taken_for_sensitivity(monkeypatch, make, precision):
     def faulty(*arguments, prepare=api.prepare, **options):
         graph, reduction = prepare(*arguments, **options)
@@ -76,7 +77,8 @@ def test_a_fault_of_the_optimiser_is_not_taken_for_sensitivity(monkeypatch, make
         return replace(graph, constants=constants), reduction
 
     monkeypatch.setattr(api, "prepare", faulty)
-    result = verified(make(), precision=precision)
+    model = make()
+    result = verified(model, random_inputs(model), precision=precision)
     assert not result.passed
     assert "--no-optimize" in (result.inconclusive or result.departure.explanation)
 

@@ -82,7 +82,9 @@ def verify(
     verifier.check_window()
     if expected is not None:
         verifier.check_expected(expected)
-    verifier.measure_losses()
+    # What wrong code loses says nothing about the precision.
+    if verifier.result.departure is None:
+        verifier.measure_losses()
     return verifier.result
 
 
