@@ -69,12 +69,12 @@ def speed(workloads: Sequence[Workload], folder: Path) -> Sections:
         sections[core] = _speed_table(core, figures, cycles, ahead)
         speeds[title] = {who: geometric_mean(ratios.values()) for who, ratios in ahead.items()}
     gcc, clang = first[_GCC].result, first[_WITH_CLANG].result
-    means = " and ".join(
-        f"**{s[_GCC]:.2f} times** as fast on {title}" for title, s in speeds.items()
-    )
+    # The Cortex-A55 has no headline, since llvm-mca misprices its vector loads.
+    core = CORES["cortex-a76"]
     return sections | {
         "headline": f"Against the best float32 peer on each of {len(workloads)} LSTM sizes, lstmc "
-        f"is {means}, as a geometric mean of modelled cycles.",
+        f"is **{speeds[core][_GCC]:.2f} times** as fast on {core}, as a geometric mean of "
+        "modelled cycles.",
         "tools": f"Measured with {gcc.compiler}, {clang.compiler} and llvm-mca {gcc.llvm_mca}.",
         "chart": bar_chart(
             "Modelled speed, with the best peer at 1 (geometric mean)", speeds, "lstmc"
