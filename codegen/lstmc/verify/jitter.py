@@ -19,6 +19,7 @@ from lstmc.ops.activations import Sigmoids, current_sigmoids, using_sigmoids
 from lstmc.ops.layout import Movement
 from lstmc.ops.precision import rounds_operands
 from lstmc.ops.real_meaning import evaluate_in_reals, port_scales
+from lstmc.ops.windows import Windowed
 from lstmc.verify.compare import Trial, absolute_error, peak, stacked
 
 _SEED = 1997
@@ -84,9 +85,11 @@ class Jitter:
 def _sizes(layer: Layer[Any], operand: Array) -> Array:
     """What an operand's rounding is a share of: itself, or the row whose range it is scaled to."""
     sizes = np.abs(np.where(np.isfinite(operand), operand, 0))
-    if rounds_operands(getattr(layer.attributes, "precision", "f32")):
-        return np.asarray(sizes.max(axis=-1, keepdims=True))
-    return np.asarray(sizes)
+    if not rounds_operands(getattr(layer.attributes, "precision", "f32")):
+        return np.asarray(sizes)
+    # A window's row has operands from many places.
+    is_windowed = isinstance(OPERATIONS[layer.node.op], Windowed)
+    return np.asarray(sizes.max(axis=None if is_windowed else -1, keepdims=True))
 
 
 def layer_slack(disturbed: Callable[[], Tensors], want: Tensors) -> dict[str, Array]:

@@ -33,6 +33,8 @@ from lstmc.verify.jitter import Jitter, Tensors, layer_slack
 _STEPS_FROM_REAL = 2.0
 # Weights count as tried once their share of a result is this many times its tolerance.
 _CLEAR_EFFECT = 10
+# Of the thousands of borders in a long stream, one measurement of the slack may miss one.
+_SLACK_ATTEMPTS = 2
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Findings:
 def follow(
     program: Program, trials: Sequence[Trial], trace: Answer, tolerance: Tolerance
 ) -> Findings:
-    """`trace` is the probe's, over these trials."""
+    """`trace` is the probe's, over these trials. It stops at a call in which a layer departs."""
     follower = _Follower(program, trace, tolerance)
     model = GoldenModel(program.graph, follower.evaluate)
     followed = []
@@ -70,8 +72,10 @@ def follow(
             expected.append(model.run(call))
             # The library's outputs are the ones to compare, and not the probe's.
             trace.tensors(program.graph.results)
+            if follower.departure:
+                return Findings(list(follower.worst.values()), follower.departure, [], [])
         followed.append(replace(trial, expected=expected))
-    return Findings(list(follower.worst.values()), follower.departure, follower.untried(), followed)
+    return Findings(list(follower.worst.values()), None, follower.untried(), followed)
 
 
 def _widened(tensors: Tensors) -> dict[str, Array]:
@@ -160,9 +164,12 @@ class _Follower:
         disturbed: Callable[[], Tensors],
     ) -> None:
         """The slack takes many evaluations to measure, and is seldom needed."""
-        if any((absolute_error(got[name], want[name]) > allowed[name]).any() for name in got):
+        errors, plain = {name: absolute_error(got[name], want[name]) for name in got}, allowed
+        for _ in range(_SLACK_ATTEMPTS):
+            if all((errors[name] <= allowed[name]).all() for name in got):
+                break
             slack = layer_slack(disturbed, want)
-            allowed = {name: allowed[name] + slack[name] for name in got}
+            allowed = {name: np.maximum(allowed[name], plain[name] + slack[name]) for name in got}
         for name, values in got.items():
             self._record(node, against, values, want[name], allowed[name])
 

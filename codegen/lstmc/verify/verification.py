@@ -34,6 +34,11 @@ _GIVEN, _CALIBRATION, _SEEDED = "the given inputs", "the calibration data", "see
 # Where the outputs hold from end to end, the layers of this many calls of a trial are compared.
 _CALLS_WHEN_WHOLE = 64
 _MOST_TRACE_BYTES = 2**29
+_BUILDS_DIFFER = Departure(
+    None,
+    "Each layer holds in a build that shows them, but the library's outputs differ from that "
+    "build's. Suspect the compiler, its flags or the runner.",
+)
 
 
 @dataclass(frozen=True)
@@ -142,21 +147,16 @@ class _Verifier:
         if holds:
             count = min(count, _CALLS_WHEN_WHOLE)
         findings = self._follow(count)
-        results = [calls[:count] for calls in self._results]
-        peaks = output_peaks(self._trials)
-        followed = compare(findings.followed, results, self._tolerance, "golden", peaks)
-        departure = findings.departure
-        if departure is None and not holds and not all_passed(followed):
-            explanation = (
-                "Each layer holds in a build that shows them, but the library's outputs differ "
-                "from that build's. Suspect the compiler, its flags or the runner."
-            )
-            departure = Departure(None, explanation)
-        if holds or departure or self._tolerance.is_tightened:
-            self._add(whole)
-        else:
-            self._add(followed)
-            self._note_sensitivity(whole, count)
+        departure, comparisons = findings.departure, whole
+        if not holds and departure is None:
+            results, peaks = [calls[:count] for calls in self._results], output_peaks(self._trials)
+            followed = compare(findings.followed, results, self._tolerance, "golden", peaks)
+            if not all_passed(followed):
+                departure = _BUILDS_DIFFER
+            elif not self._tolerance.is_tightened:
+                comparisons = followed
+                self._note_sensitivity(whole, count)
+        self._add(comparisons)
         atol = max(comparison.atol for comparison in self.result.comparisons)
         layers = tuple(findings.layers)
         self.result = replace(self.result, atol=atol, layers=layers, departure=departure)
