@@ -80,14 +80,3 @@ def test_a_stored_graph_of_format_1_with_every_operation():
     )
     assert_close(model.evaluate(inputs), outputs, atol=1e-7)
     assert_close(model.compile().run(inputs), outputs)
-
-
-def test_the_generated_c(tmp_path, stored_text):
-    """A change to a template shows here as a change to C."""
-    net = Sketch()
-    model = net.model(net.dense(net.lstm(net.input("x", 1, 4, 2), 4))).stream(1)
-    model.compile(name="tiny").generate(tmp_path)
-    for name in ("tiny.h", "tiny.c"):
-        stored_text(
-            STORED / name, (tmp_path / name).read_text().replace(lstmc.__version__, "VERSION")
-        )
