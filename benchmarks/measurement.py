@@ -8,12 +8,12 @@ import numpy as np
 import lstmc
 from benchmarks.peers import peer_toolchain
 from lstmc.emit import Activations
+from lstmc.golden import golden_calls
+from lstmc.host.executable import built_executable
+from lstmc.host.toolchain import Toolchain
 from lstmc.measure.arithmetic import layer_costs, total
 from lstmc.measure.benchmark import Benchmark, benchmark
 from lstmc.measure.footprint import loaded_bytes
-from lstmc.verify.data import golden_calls
-from lstmc.verify.executable import built_executable
-from lstmc.verify.toolchain import Toolchain
 
 _CALLS = 3
 _WORST_ERROR = {"accurate": 5e-6, "fast": 5e-3}

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from benchmarks.workloads import Workload
 from lstmc.emit import c_text
+from lstmc.host.toolchain import Toolchain
+from lstmc.host.tools import run_tool
 from lstmc.targets import Target
-from lstmc.verify.toolchain import Toolchain
-from lstmc.verify.tools import run_tool
 
 _HERE = Path(__file__).parent
 # GNU C lets GCC fuse multiply-adds, and a hosted compiler knows what expf and memset do.

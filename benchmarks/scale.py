@@ -13,8 +13,8 @@ import numpy as np
 import lstmc
 from benchmarks.page import fill, table
 from benchmarks.workloads import Workload
+from lstmc.building.builder import GraphBuilder
 from lstmc.graph import TensorType
-from lstmc.readers.builder import GraphBuilder
 
 _ROOT = Path(__file__).parent.parent
 _CELLS, _BLOCK, _STEPS = 32, 1000, 1_000_000

@@ -12,10 +12,10 @@ import soundfile
 import lstmc
 from lstmc import limits
 from lstmc.cli import main
+from lstmc.host.tools import run_tool
 from lstmc.ops import OPERATIONS
 from lstmc.ops.activations import FUNCTIONS
 from lstmc.readers import keras, onnx, tflite
-from lstmc.verify.tools import run_tool
 from tests.readers.test_state_dict import recording
 from tests.support import cli, random_inputs
 

@@ -13,25 +13,28 @@ from typing import Any, get_args
 
 from numpy.typing import ArrayLike
 
+from lstmc.data.arrays import Data, Recording
+from lstmc.data.exchange import StrPath, read_calls, write_results
+from lstmc.data.indices import bad_indices
 from lstmc.emit import Activations, Program, Settings, c_text, render_sources, write_folder
-from lstmc.exchange import StrPath, read_calls, write_results
 from lstmc.files import noting_side_files, refuse_to_replace, write_files
+from lstmc.golden import Calls, golden_calls
 from lstmc.graph import Array, Graph, ModelError, TensorType, blame, suggest
+from lstmc.host.executable import Executable, built_executable, built_library
+from lstmc.host.toolchain import Toolchain
 from lstmc.measure.benchmark import Benchmark, benchmark, typical_inputs
 from lstmc.measure.cycles import Progress
 from lstmc.measure.page import measured_page
 from lstmc.measure.report import Report, report
 from lstmc.passes import Precision, Reduction, as_stream, in_place_pairs, keep_state, pack, prepare
 from lstmc.passes.precision.interface import channel_scales, interface_scales
-from lstmc.readers import Pins, json_graph, read_model, state_dict
+from lstmc.readers import Pins, read_model
+from lstmc.readers.graph_format import document as json_graph
+from lstmc.readers.pytorch import state_dict
 from lstmc.targets import DEFAULT_TARGET, TARGETS
 from lstmc.verify.compare import DEFAULT_ATOL, DEFAULT_RTOL, Tolerance
-from lstmc.verify.data import Calls, Data, Recording, golden_calls
-from lstmc.verify.executable import Executable, built_executable, built_library
-from lstmc.verify.indices import bad_indices
 from lstmc.verify.references import References
 from lstmc.verify.self_test import self_test_vectors
-from lstmc.verify.toolchain import Toolchain
 from lstmc.verify.verification import Verification, verify
 from lstmc.verify.window import cut_window
 

@@ -8,6 +8,8 @@ import numpy as np
 from lstmc.graph import Array, Graph, is_floating
 from lstmc.ops import OPERATIONS, Layer, layers
 
+# Consecutive calls from a reset, each with its arrays by name.
+Calls: TypeAlias = list[dict[str, Array]]
 Evaluator: TypeAlias = Callable[[Layer[Any], Mapping[str, Array]], dict[str, Array]]
 
 
@@ -61,3 +63,8 @@ class GoldenModel:
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         tensors = self.trace(inputs)
         return {name: tensors[name] for name in self._graph.outputs}
+
+
+def golden_calls(graph: Graph, calls: Calls) -> Calls:
+    model = GoldenModel(graph)
+    return [model.run(call) for call in calls]

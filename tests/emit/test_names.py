@@ -3,7 +3,7 @@
 import pytest
 
 import lstmc
-from lstmc.verify.tools import run_tool
+from lstmc.host.tools import run_tool
 from tests.support import Network, assert_c_matches_golden, cli
 
 AWKWARD = [

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pytest
 
+from lstmc.host.toolchain import Toolchain
+from lstmc.host.tools import run_tool
 from lstmc.targets import TARGETS
-from lstmc.verify.toolchain import Toolchain
-from lstmc.verify.tools import run_tool
 from tests.support import Network, cli
 
 WRONG_OUTPUTS, DAMAGED_WEIGHTS = 1, 2

@@ -4,11 +4,11 @@ import shutil
 import numpy as np
 import pytest
 
+from lstmc.host.executable import built_executable
+from lstmc.host.toolchain import Toolchain
 from lstmc.measure import benchmark, cycles
 from lstmc.measure.trace import record
 from lstmc.targets import TARGETS
-from lstmc.verify.executable import built_executable
-from lstmc.verify.toolchain import Toolchain
 from tests.support import Network, cli, random_inputs
 
 EMULATED = [name for name, target in TARGETS.items() if target.emulator]

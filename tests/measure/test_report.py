@@ -4,9 +4,9 @@ import subprocess
 import numpy as np
 import pytest
 
+from lstmc.host.toolchain import Toolchain
 from lstmc.measure.arithmetic import Totals
 from lstmc.targets import TARGETS
-from lstmc.verify.toolchain import Toolchain
 from tests.support import Network, cli
 
 # Prints sizeof the context, and how far below its own frame a call changes the stack.

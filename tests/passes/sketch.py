@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 
 from lstmc import Model
+from lstmc.building.builder import GraphBuilder
 from lstmc.graph import DTYPES, TensorType
 from lstmc.ops.lstm_cell import BIASES, GATES, INPUT_WEIGHTS, RECURRENT_WEIGHTS
-from lstmc.readers.builder import GraphBuilder
 
 
 class Sketch(GraphBuilder):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from lstmc import Model
+from lstmc.building.loops import TensorList, loop
+from lstmc.building.views import Views
 from lstmc.ops.precision import rounded
 from lstmc.passes import simplify
-from lstmc.readers.loops import TensorList, loop
-from lstmc.readers.views import Views
 from tests.passes.sketch import Sketch, operations
 from tests.support import assert_c_matches_golden, assert_close, random_inputs
 

@@ -3,8 +3,8 @@
 import pytest
 
 from lstmc import Model
+from lstmc.building.editor import Editor
 from lstmc.passes import simplify
-from lstmc.passes.editor import Editor
 from lstmc.passes.layout import simplify_layout
 from tests.passes.sketch import Sketch, operations
 from tests.support import assert_c_matches_golden, assert_close, random_inputs

@@ -9,9 +9,9 @@ import pytest
 
 import lstmc
 from lstmc.emit.arithmetic import Arithmetic
+from lstmc.host.tools import run_tool
 from lstmc.ops import fixed_point
 from lstmc.targets import TARGETS
-from lstmc.verify.tools import run_tool
 from tests.passes.sketch import Sketch, operations
 from tests.support import Network, assert_close, cli, random_inputs, refusal_of
 

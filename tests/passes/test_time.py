@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lstmc import Model, ModelError
-from lstmc.readers.loops import loop
+from lstmc.building.loops import loop
 from lstmc.verify.compare import Tolerance
 from lstmc.verify.window import compare_with_window
 from tests.passes.sketch import Sketch, operations

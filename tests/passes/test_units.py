@@ -5,9 +5,9 @@ import pytest
 
 from lstmc import Model
 from lstmc.golden import GoldenModel
+from lstmc.host.tools import run_tool
 from lstmc.passes import Reduction, prepare
 from lstmc.targets import TARGETS
-from lstmc.verify.tools import run_tool
 from tests.passes.sketch import Sketch, operations
 from tests.support import refusal_of
 

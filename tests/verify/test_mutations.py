@@ -7,8 +7,8 @@ import pytest
 
 from lstmc import api
 from lstmc.emit import render
+from lstmc.host.tools import run_tool
 from lstmc.verify import probe
-from lstmc.verify.tools import run_tool
 from tests.support import Network, random_inputs
 
 PRECISIONS = ["f32", "f16", "bf16", "int8", "int8 calibrated", "int16 calibrated"]

@@ -52,8 +52,8 @@ def check(request: Request, as_json: bool) -> None:
 
 
 def _describe_target(target: Target) -> dict[str, Any]:
-    from lstmc.verify.toolchain import runs_natively
-    from lstmc.verify.tools import install_line
+    from lstmc.host.toolchain import runs_natively
+    from lstmc.host.tools import install_line
 
     emulator = None if runs_natively(target) else target.emulator
     missing = [

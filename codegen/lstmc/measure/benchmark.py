@@ -8,6 +8,9 @@ import numpy as np
 
 from lstmc.emit import Program
 from lstmc.graph import Array, TensorType, is_floating
+from lstmc.host.executable import Executable
+from lstmc.host.toolchain import runs_natively
+from lstmc.host.tools import install_line
 from lstmc.measure.arithmetic import layer_costs, total
 from lstmc.measure.cycles import Analyser, Progress, model_cycles, newest_analyser
 from lstmc.measure.footprint import compiler_version
@@ -15,9 +18,6 @@ from lstmc.measure.timing import Timing, measure_time
 from lstmc.measure.trace import Trace, record
 from lstmc.ops import time_steps
 from lstmc.targets import Target
-from lstmc.verify.executable import Executable
-from lstmc.verify.toolchain import runs_natively
-from lstmc.verify.tools import install_line
 
 _LLVM = ("llvm-19",)
 

@@ -17,9 +17,9 @@ from typing import TypeAlias
 import numpy as np
 
 from lstmc.graph import Array, ToolError
+from lstmc.host.tools import run_tool
 from lstmc.measure.trace import Trace
 from lstmc.targets import Pipeline
-from lstmc.verify.tools import run_tool
 
 # Told the share of the work that is done, from 0 to 1.
 Progress: TypeAlias = Callable[[float], None]

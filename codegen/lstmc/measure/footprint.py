@@ -12,9 +12,9 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from lstmc.graph import ToolError
-from lstmc.verify.executable import built_library
-from lstmc.verify.toolchain import Toolchain
-from lstmc.verify.tools import run_tool
+from lstmc.host.executable import built_library
+from lstmc.host.toolchain import Toolchain
+from lstmc.host.tools import run_tool
 
 _LABEL = re.compile(r"^([A-Za-z_]\w*)[\w.]*:", re.MULTILINE)
 # GCC keeps one copy of functions with the same code.

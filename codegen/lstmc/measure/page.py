@@ -8,17 +8,17 @@ import numpy as np
 
 from lstmc.emit import Program
 from lstmc.emit.render import render
+from lstmc.golden import Calls, golden_calls
 from lstmc.graph import Array, Graph, ToolError
+from lstmc.host.executable import built_executable
+from lstmc.host.toolchain import Toolchain
 from lstmc.measure.benchmark import Benchmark
 from lstmc.measure.benchmark import benchmark as run_benchmark
 from lstmc.measure.diagram import BOX_HEIGHT, BOX_WIDTH, diagram
 from lstmc.measure.report import Report
 from lstmc.measure.scratch import scratch_uses, step_count
 from lstmc.verify.compare import absolute_error
-from lstmc.verify.data import Calls, golden_calls
-from lstmc.verify.executable import built_executable
 from lstmc.verify.references import References
-from lstmc.verify.toolchain import Toolchain
 from lstmc.verify.trials import typical_calls
 
 CHART_WIDTH, CHART_HEIGHT = 560, 170

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from lstmc.emit import Program
+from lstmc.host.toolchain import Toolchain
+from lstmc.host.tools import install_line
 from lstmc.measure.arithmetic import LayerCost, Totals, layer_costs, total
 from lstmc.measure.footprint import Footprint, UnmeasurableError, measure_footprint
 from lstmc.measure.scratch import scratch_uses
 from lstmc.ops import time_steps
-from lstmc.verify.toolchain import Toolchain
-from lstmc.verify.tools import install_line
 
 _LARGEST_ITEMS = 5
 

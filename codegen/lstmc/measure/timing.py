@@ -7,8 +7,8 @@ import numpy as np
 
 from lstmc.emit.render import render
 from lstmc.graph import Array, ToolError
-from lstmc.verify.executable import Executable
-from lstmc.verify.tools import run_tool
+from lstmc.host.executable import Executable
+from lstmc.host.tools import run_tool
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from elftools.elf.sections import SymbolTableSection
 
 from lstmc.emit.render import runtime_file
 from lstmc.graph import Array, ToolError
+from lstmc.host.executable import Executable
+from lstmc.host.tools import require, run_tool
 from lstmc.measure.footprint import source_name
 from lstmc.targets import TARGETS
-from lstmc.verify.executable import Executable
-from lstmc.verify.tools import require, run_tool
 
 # struct block of the plugin.
 _BLOCK = np.dtype([("start", "u8"), ("end", "u8"), ("count", "u8")])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from lstmc.building.rewrite import everywhere
 from lstmc.graph import Graph
 from lstmc.passes.bidirectional import split_bidirectional
 from lstmc.passes.cells import recognize_cells
@@ -11,7 +12,6 @@ from lstmc.passes.constants import drop_zero_states, fold_constants
 from lstmc.passes.layout import simplify_layout, tidy_layout
 from lstmc.passes.norms import recognize_layer_norms
 from lstmc.passes.precision import Precision, Reduction, Streams, fold_for_float
-from lstmc.passes.rewrite import everywhere
 from lstmc.passes.state import keep_state
 from lstmc.passes.state_pairs import state_pairs
 from lstmc.passes.time import chunk_stacks, histories_as_padding, interface_axes, stream

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from lstmc.building.rewrite import Rewriter, rewrite
 from lstmc.graph import Graph, Node
 from lstmc.ops.lstm import BidirectionalLayer, cross_linked, directions
 from lstmc.ops.lstm_cell import AUX_WEIGHTS, CELL_PORTS, INPUT_WEIGHTS, STATES
-from lstmc.passes.rewrite import Rewriter, rewrite
 
 
 def split_bidirectional(graph: Graph) -> Graph:

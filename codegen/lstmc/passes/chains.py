@@ -1,8 +1,8 @@
 """Fuses chains of elementwise operations, so that what passes along them stays in registers."""
 
+from lstmc.building.rewrite import Rewriter
 from lstmc.graph import Graph, Node
 from lstmc.ops.fused import FUSABLE_DTYPES, STEPS
-from lstmc.passes.rewrite import Rewriter
 
 # A longer chain would save little more, and run out of registers.
 _LONGEST = 16

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+from lstmc.building.rewrite import Rewriter, rewrite
 from lstmc.graph import Graph, Node
 from lstmc.ops import Layer
-from lstmc.passes.rewrite import Rewriter, rewrite
 
 _MOST_PARTS = 32
 

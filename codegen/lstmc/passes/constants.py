@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from lstmc.building.draft import fold
+from lstmc.building.rewrite import Rewriter, rewrite
 from lstmc.graph import Graph, Node
 from lstmc.ops import Layer
 from lstmc.ops.lstm import LstmAttributes
 from lstmc.ops.lstm_cell import STATES
-from lstmc.passes.rewrite import Rewriter, rewrite
-from lstmc.readers.draft import fold
 
 
 def fold_constants(graph: Graph) -> Graph:

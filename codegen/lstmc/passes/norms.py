@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from lstmc.building.draft import Value
+from lstmc.building.editor import Editor
 from lstmc.graph import Graph
 from lstmc.ops import Layer
 from lstmc.ops.normalization import LayerNormLayer
-from lstmc.passes.editor import Editor
-from lstmc.readers.draft import Value
 
 
 def recognize_layer_norms(graph: Graph) -> Graph:

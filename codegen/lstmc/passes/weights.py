@@ -10,6 +10,8 @@ from typing import Any, Protocol, get_args
 
 import numpy as np
 
+from lstmc.building.draft import Operand, Value, storable
+from lstmc.building.editor import Editor, Replacements
 from lstmc.graph import FLOAT32, Array, Graph
 from lstmc.ops import Layer
 from lstmc.ops.activations import IDENTITY
@@ -17,8 +19,6 @@ from lstmc.ops.convolution import CONVOLUTION, ConvolutionLayer
 from lstmc.ops.fixed_point import clamp_of
 from lstmc.ops.lstm_cell import BIASES, INPUT_WEIGHTS, Cell
 from lstmc.ops.precision import Precision, misfit
-from lstmc.passes.editor import Editor, Replacements
-from lstmc.readers.draft import Operand, Value, storable
 
 _WEIGHTED = ("fully_connected", "convolution", "depthwise_convolution")
 _AFFINE = ("add", "subtract", "multiply", "divide")

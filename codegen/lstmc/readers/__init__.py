@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from lstmc.building.interface import Pins
 from lstmc.files import opened
 from lstmc.graph import Graph, blame, refusal
-from lstmc.readers.interface import Pins
+from lstmc.readers.pytorch.state_dict import state_dict_refusal
 from lstmc.readers.signature import SIGNATURE_BYTES, check_signature
-from lstmc.readers.state_dict import state_dict_refusal
 
 __all__ = ["Pins", "read_model"]
 

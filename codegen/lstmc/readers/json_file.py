@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from lstmc.building.interface import Pins
 from lstmc.graph import Graph, refusal
-from lstmc.readers import json_graph
 from lstmc.readers.audio import guitarml, rtneural
-from lstmc.readers.interface import Pins
-from lstmc.readers.state_dict import state_dict_refusal
+from lstmc.readers.graph_format import document as json_graph
+from lstmc.readers.pytorch.state_dict import state_dict_refusal
 
 
 def read(path: Path, pins: Pins) -> Graph:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lstmc.golden import Calls
 from lstmc.graph import Array, is_floating
-from lstmc.verify.data import Calls
 
 DEFAULT_ATOL = 2e-5
 DEFAULT_RTOL = 1e-4

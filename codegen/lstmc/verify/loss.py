@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lstmc.golden import Calls, golden_calls
 from lstmc.graph import Array, Graph, is_floating
 from lstmc.verify.compare import absolute_error
-from lstmc.verify.data import Calls, golden_calls
 
 # A long stream has at least this many steps, and its start and its end are a tenth each.
 _LONG_STREAM = 2000

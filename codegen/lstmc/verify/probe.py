@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from lstmc.emit import Program
 from lstmc.emit.program import Function
 from lstmc.emit.render import render_traced
-from lstmc.verify.data import Calls
-from lstmc.verify.executable import Answer, Executable, linked_executable
+from lstmc.golden import Calls
+from lstmc.host.executable import Answer, Executable, linked_executable
 
 
 def trace_bytes(program: Program) -> int:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from lstmc.emit import Settings
+from lstmc.golden import Calls, golden_calls
 from lstmc.graph import Graph
 from lstmc.passes.constants import fold_constants
 from lstmc.verify.compare import Trial
-from lstmc.verify.data import Calls, golden_calls
 from lstmc.verify.fast_activations import activations_of
 from lstmc.verify.trials import seeded_trials
 

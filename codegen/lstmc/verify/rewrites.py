@@ -9,12 +9,12 @@ trial that rounding explains is then left out.
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from lstmc.building.rewrite import everywhere
+from lstmc.golden import Calls, golden_calls
 from lstmc.graph import Graph
 from lstmc.ops import layers
 from lstmc.ops.single_steps import feedback_weights
-from lstmc.passes.rewrite import everywhere
 from lstmc.verify.compare import Comparison, Tolerance, Trial, all_passed, compare, output_peaks
-from lstmc.verify.data import Calls, golden_calls
 from lstmc.verify.jitter import model_slack
 
 # A power of two, so that it rounds no weight.

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from lstmc.data.arrays import Recording
 from lstmc.emit import SelfTest, Settings
 from lstmc.graph import refusal
 from lstmc.verify.compare import Tolerance, Trial, output_peaks, peak, stacked, tensor_scale
-from lstmc.verify.data import Recording
 from lstmc.verify.fast_activations import activations_of
 from lstmc.verify.jitter import model_slack
 from lstmc.verify.references import References

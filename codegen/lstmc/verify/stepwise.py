@@ -14,6 +14,7 @@ import numpy as np
 from lstmc.emit import Program
 from lstmc.golden import GoldenModel, evaluate_layer, widened
 from lstmc.graph import Array, Node
+from lstmc.host.executable import Answer
 from lstmc.ops import OPERATIONS, Layer
 from lstmc.ops.real_meaning import evaluate_in_reals, port_scales, zero_point
 from lstmc.ops.single_steps import SingleSteps, is_recurrent
@@ -26,7 +27,6 @@ from lstmc.verify.compare import (
     tensor_scale,
     worst_element,
 )
-from lstmc.verify.executable import Answer
 from lstmc.verify.jitter import Jitter, Tensors, layer_slack
 
 # An integer layer rounds its bias, its product and its result, each by up to half a step.

@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from lstmc.golden import GoldenModel
+from lstmc.data.indices import valid_indices
+from lstmc.golden import Calls, GoldenModel
 from lstmc.graph import Array, Graph, TensorType, is_floating
 from lstmc.ops.quantization import Scale
 from lstmc.ops.scalar import cast
 from lstmc.verify.compare import Trial, peak
-from lstmc.verify.data import Calls
-from lstmc.verify.indices import valid_indices
 from lstmc.verify.working_range import working_range
 
 _SEED = 1997

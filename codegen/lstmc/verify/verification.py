@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from lstmc.golden import Calls, golden_calls
 from lstmc.graph import Graph, refusal
+from lstmc.host.executable import Executable
 from lstmc.ops import time_steps
 from lstmc.verify.compare import (
     Comparison,
@@ -13,8 +15,6 @@ from lstmc.verify.compare import (
     compare,
     output_peaks,
 )
-from lstmc.verify.data import Calls, golden_calls
-from lstmc.verify.executable import Executable
 from lstmc.verify.fast_activations import Bound, activations_of, check_bounds
 from lstmc.verify.loss import (
     LayerLoss,

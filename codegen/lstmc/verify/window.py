@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from lstmc.golden import Calls, golden_calls
 from lstmc.graph import Array, Graph
 from lstmc.verify.compare import Comparison, Tolerance, Trial
-from lstmc.verify.data import Calls, golden_calls
 from lstmc.verify.rewrites import compare_rewritten
 from lstmc.verify.trials import seeded_trials, typical_calls
 

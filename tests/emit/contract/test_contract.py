@@ -13,9 +13,9 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 import lstmc
+from lstmc.host.toolchain import Toolchain
+from lstmc.host.tools import run_tool
 from lstmc.targets import TARGETS
-from lstmc.verify.toolchain import Toolchain
-from lstmc.verify.tools import run_tool
 from tests.support import Network, random_inputs
 
 HERE = Path(__file__).parent

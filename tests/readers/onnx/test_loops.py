@@ -151,6 +151,6 @@ def test_a_loop_that_c_cannot_run_is_refused(tmp_path, statements, words):
 
 
 def test_an_endless_loop_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("lstmc.readers.loops.MOST_PASSES", 20)
+    monkeypatch.setattr("lstmc.building.loops.MOST_PASSES", 20)
     path = saved(tmp_path, loop(leaky("zero"), count='""'))
     assert "has not ended at the limit of 20 passes" in refusal_of(lstmc.load, path)

@@ -4,13 +4,13 @@ Each cell first becomes an `lstm` of one step. Steps that pass their state on th
 sequence, and so does whatever was repeated around them. What does not match stays as it is.
 """
 
+from lstmc.building.editor import Editor
 from lstmc.graph import Graph
 from lstmc.passes.cells import masks, steps
 from lstmc.passes.cells.chains import roll_chains
 from lstmc.passes.cells.loops import lift_loops
 from lstmc.passes.cells.projections import absorb_projections
 from lstmc.passes.cells.repeats import roll_concat
-from lstmc.passes.editor import Editor
 from lstmc.passes.layout import tidy_layout
 
 __all__ = ["recognize_cells"]

@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.draft import Operand, Value
+from lstmc.building.editor import Editor, Replacements
+from lstmc.building.views import Views
 from lstmc.graph import Graph
 from lstmc.ops import Layer, layers
 from lstmc.ops.lstm_cell import (
@@ -18,9 +21,6 @@ from lstmc.ops.lstm_cell import (
     Cell,
 )
 from lstmc.passes.cells.repeats import Repeats, is_same, roll_concat
-from lstmc.passes.editor import Editor, Replacements
-from lstmc.readers.draft import Operand, Value
-from lstmc.readers.views import Views
 
 _WEIGHTS = [port for port in CELL_PORTS if port not in STATES]
 _SEQUENCES = ("input", "mask")

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Operand, Value
 from lstmc.graph import tensor_names
 from lstmc.ops import OPERATIONS, Layer
 from lstmc.ops.elementwise import Elementwise
 from lstmc.ops.normalization import RowWise
 from lstmc.ops.windows import Windowed
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Operand, Value
 
 
 @dataclass(frozen=True)

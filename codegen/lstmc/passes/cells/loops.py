@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from lstmc.building.draft import Operand, Value
+from lstmc.building.editor import Editor, Replacements
+from lstmc.building.views import Views
 from lstmc.graph import Graph
 from lstmc.ops import Layer, layers
 from lstmc.ops.lstm_cell import STATES, Cell
@@ -9,9 +12,6 @@ from lstmc.ops.scan import ScanLayer, connected
 from lstmc.passes.cells.lifting import Steps, lifted
 from lstmc.passes.cells.masks import row_mask
 from lstmc.passes.cells.repeats import is_same
-from lstmc.passes.editor import Editor, Replacements
-from lstmc.readers.draft import Operand, Value
-from lstmc.readers.views import Views
 
 
 def lift_loops(graph: Graph) -> Graph:

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.draft import Value
+from lstmc.building.editor import Editor, Replacements
+from lstmc.building.views import View, Views, broadcast_positions
 from lstmc.graph import BOOL
 from lstmc.ops import Layer
 from lstmc.ops.lstm_cell import STATES
 from lstmc.passes.cells.sums import operand, operands
-from lstmc.passes.editor import Editor, Replacements
-from lstmc.readers.draft import Value
-from lstmc.readers.views import View, Views, broadcast_positions
 
 
 def blend_as_select(layer: Layer[Any], editor: Editor) -> Value | None:

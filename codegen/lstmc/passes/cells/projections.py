@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.draft import Operand, Value
+from lstmc.building.editor import Editor, Replacements
+from lstmc.building.views import View, Views
 from lstmc.graph import FLOAT32, Array, Graph
 from lstmc.ops import Layer, layers
 from lstmc.ops.lstm_cell import INPUT_WEIGHTS, RECURRENT_WEIGHTS, STATES, Cell
 from lstmc.passes.cells.chains import sole_reader
 from lstmc.passes.cells.steps import rows_of, unclipped
 from lstmc.passes.cells.sums import read_sum, side_by_side
-from lstmc.passes.editor import Editor, Replacements
-from lstmc.readers.draft import Operand, Value
-from lstmc.readers.views import View, Views
 
 # A product, its bias, or a clip.
 _LAST_OPERATIONS = ("fully_connected", "add", "activation", "minimum", "maximum")

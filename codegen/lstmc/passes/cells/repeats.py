@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.draft import Value
+from lstmc.building.editor import Editor
+from lstmc.building.views import View, Views
 from lstmc.ops import Layer
 from lstmc.passes.cells.lifting import Steps, lifted
-from lstmc.passes.editor import Editor
-from lstmc.readers.draft import Value
-from lstmc.readers.views import View, Views
 
 # A first step that differs from the others leaves a sequence in two pieces.
 _MOST_PIECES = 2

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.draft import Operand
+from lstmc.building.editor import Editor, Replacements
+from lstmc.building.views import View, Views
 from lstmc.graph import FLOAT32, Array
 from lstmc.ops import Layer
 from lstmc.ops.activations import IDENTITY, Activation
 from lstmc.ops.fixed_point import clamp_of
 from lstmc.ops.lstm_cell import BIASES, GATES, INPUT_WEIGHTS, PEEPHOLES, RECURRENT_WEIGHTS, STATES
 from lstmc.passes.cells.sums import Sum, constant_row, operand, operands, read_sum
-from lstmc.passes.editor import Editor, Replacements
-from lstmc.readers.draft import Operand
-from lstmc.readers.views import View, Views
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.views import View, Views, broadcast_positions
 from lstmc.graph import Array
 from lstmc.ops import Layer
 from lstmc.ops.activations import IDENTITY
 from lstmc.ops.precision import rounds_operands
-from lstmc.readers.views import View, Views, broadcast_positions
 
 # No exporter spends more operations on one sum, and an unrolled chain has no end of them.
 _DEEPEST = 12

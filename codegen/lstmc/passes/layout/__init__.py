@@ -7,8 +7,8 @@ and cancel or a layer absorbs them. No rule moves one the other way unless that 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from lstmc.building.editor import Editor, LocalRule
 from lstmc.graph import Graph
-from lstmc.passes.editor import Editor, LocalRule
 from lstmc.passes.layout import recurrent, shapes, sinking, slices
 
 __all__ = ["simplify_layout", "tidy_layout"]

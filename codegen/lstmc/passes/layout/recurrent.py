@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from lstmc.building.draft import Operand, Value
+from lstmc.building.editor import Editor, LocalRule, Replacements
 from lstmc.ops import Layer
 from lstmc.ops.lstm_cell import Cell
 from lstmc.passes.axes import reshaped_axes
-from lstmc.passes.editor import Editor, LocalRule, Replacements
 from lstmc.passes.layout.slices import cut, cuts_of
-from lstmc.readers.draft import Operand, Value
 
 _REVERSED = slice(None, None, -1)
 

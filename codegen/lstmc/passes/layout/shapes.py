@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from lstmc.building.draft import Value
+from lstmc.building.editor import Editor, LocalRule
 from lstmc.graph import Shape
 from lstmc.ops import Layer
-from lstmc.passes.editor import Editor, LocalRule
-from lstmc.readers.draft import Value
 
 
 def keeps_order(shape: Shape, permutation: Sequence[int]) -> bool:

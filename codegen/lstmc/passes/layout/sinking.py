@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.draft import Value
+from lstmc.building.editor import Editor, LocalRule
 from lstmc.ops import OPERATIONS, Layer
 from lstmc.ops.elementwise import Elementwise
 from lstmc.ops.normalization import RowWise
 from lstmc.ops.windows import Windowed
 from lstmc.passes.axes import reshaped_axes
-from lstmc.passes.editor import Editor, LocalRule
 from lstmc.passes.layout.shapes import keeps_order
-from lstmc.readers.draft import Value
 
 
 def _inverse(permutation: Sequence[int]) -> list[int]:

@@ -4,10 +4,10 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from lstmc.building.draft import Value
+from lstmc.building.editor import Editor, LocalRule
 from lstmc.ops import Layer
 from lstmc.passes.axes import free_axes, with_size
-from lstmc.passes.editor import Editor, LocalRule
-from lstmc.readers.draft import Value
 
 # The indices taken, for each axis that is not taken whole.
 Cuts: TypeAlias = Mapping[int, range]

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
+from lstmc.building.rewrite import everywhere, in_bodies
 from lstmc.graph import FLOAT32, Fault, Graph, ModelError, Node, suggest
 from lstmc.ops import OPERATIONS
 from lstmc.ops.layout import Movement
@@ -16,7 +17,6 @@ from lstmc.passes.precision.folding import KeepAccuracy
 from lstmc.passes.precision.fusion import fuse_integers
 from lstmc.passes.precision.interface import absorb_normalization
 from lstmc.passes.precision.narrowing import MATRICES, Narrowing, is_kept
-from lstmc.passes.rewrite import everywhere, in_bodies
 from lstmc.passes.weights import fold_into_weights
 from lstmc.targets import Target
 

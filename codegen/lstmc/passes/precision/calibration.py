@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from lstmc.building.rewrite import Rewriter
 from lstmc.golden import GoldenModel
 from lstmc.graph import FLOAT32, Array, Fault, Graph, ModelError, Node
 from lstmc.ops import OPERATIONS, Layer, layers
@@ -20,7 +21,6 @@ from lstmc.ops.precision import rounded
 from lstmc.ops.quantization import Scale
 from lstmc.passes.precision.narrowing import MATRICES, is_depthwise, is_kept
 from lstmc.passes.precision.noise import Channels, last_affines, swamps
-from lstmc.passes.rewrite import Rewriter
 
 # Each is a list of calls that starts from a reset.
 Streams: TypeAlias = Sequence[Sequence[Mapping[str, Array]]]

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.rewrite import Rewriter
 from lstmc.graph import Array, Graph, Node
 from lstmc.ops import Layer, layers
 from lstmc.ops.lstm_cell import BIASES, INPUT_WEIGHTS, Cell
@@ -26,7 +27,6 @@ from lstmc.passes.precision.noise import (
     input_matrices,
     noise,
 )
-from lstmc.passes.rewrite import Rewriter
 
 # Two bits, as a ratio of powers. Channels in one unit differ too, but gain less than this.
 _LEAST_GAIN = 16

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.editor import Editor
 from lstmc.graph import FLOAT32, Array, Graph
 from lstmc.ops import Layer
 from lstmc.ops.precision import misfit, rounded, rounds_operands
-from lstmc.passes.editor import Editor
 from lstmc.passes.precision.narrowing import LEAST_ROUNDED_DEPTH, MATRICES, is_depthwise, is_kept
 from lstmc.passes.precision.noise import (
     Channels,

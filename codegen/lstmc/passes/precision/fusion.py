@@ -9,6 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from lstmc.building.draft import Operand, Value
+from lstmc.building.editor import Editor, LocalRule, Replacements
+from lstmc.building.rewrite import Rewriter, everywhere
+from lstmc.building.scales import dequantized, quantized
 from lstmc.graph import Graph, Node
 from lstmc.ops import Layer, bind
 from lstmc.ops.activations import IDENTITY, Activation
@@ -17,11 +21,7 @@ from lstmc.ops.integer import TABLE_SHIFT
 from lstmc.ops.integer_lstm import port_scales
 from lstmc.ops.precision import misfit
 from lstmc.ops.quantization import Scale, scale_of
-from lstmc.passes.editor import Editor, LocalRule, Replacements
 from lstmc.passes.precision.narrowing import is_depthwise
-from lstmc.passes.rewrite import Rewriter, everywhere
-from lstmc.readers.draft import Operand, Value
-from lstmc.readers.scales import dequantized, quantized
 
 _MOVES = ("reshape", "transpose", "slice", "broadcast", "reverse", "tile", "concat", "pad")
 _ARITHMETIC = ("add", "subtract", "multiply")

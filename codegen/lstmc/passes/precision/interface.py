@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.rewrite import Rewriter
 from lstmc.golden import evaluate_layer, widened
 from lstmc.graph import Array, Graph, Node
 from lstmc.ops import Layer, bind
 from lstmc.ops.quantization import ChannelScales, Scale, scale_of
-from lstmc.passes.rewrite import Rewriter
 
 _MOVES = ("reshape", "transpose")
 

@@ -6,12 +6,12 @@ from typing import Any, get_args
 
 import numpy as np
 
+from lstmc.building.rewrite import Rewriter, Rule, everywhere, rewrite
 from lstmc.graph import FLOAT32, Array, Fault, Graph, ModelError, Node
 from lstmc.ops import OPERATIONS, Layer
 from lstmc.ops.lookup import Indexing
 from lstmc.ops.lstm_cell import PRECISION_PORTS
 from lstmc.ops.precision import BYTE_PRECISIONS, Precision, byte_grid, float_type, misfit, rounded
-from lstmc.passes.rewrite import Rewriter, Rule, everywhere, rewrite
 from lstmc.targets import Target
 
 # Each operation's precision attributes, with the ports of the matrices that they govern.

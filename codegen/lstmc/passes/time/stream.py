@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value
 from lstmc.graph import Graph, Ports, TensorType, Timing, refusal, tensor_names
 from lstmc.ops import Layer
 from lstmc.ops.lstm_cell import STATES, Cell
@@ -15,8 +17,6 @@ from lstmc.ops.scan import connected
 from lstmc.ops.windows import Padding
 from lstmc.passes.axes import resized, with_size
 from lstmc.passes.time.timeline import Timeline, TimePadding, Track
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Value
 
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from lstmc.building.interface import Pins
+from lstmc.building.stacked import sized
 from lstmc.graph import Graph, refusal
 from lstmc.readers.audio.signal import add_input, count, numbers, refuse_unknown_keys, start
 from lstmc.readers.damage import refusing_damage
-from lstmc.readers.interface import Pins
-from lstmc.readers.stacked import sized
-from lstmc.readers.state_dict import TorchNetwork
+from lstmc.readers.pytorch.state_dict import TorchNetwork
 
 _SIZES = ("input_size", "hidden_size", "output_size", "num_layers")
 

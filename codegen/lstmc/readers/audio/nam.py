@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.interface import Pins
+from lstmc.building.stacked import StackedCell
 from lstmc.graph import Array, Graph, Shape, refusal
 from lstmc.readers.audio.signal import count, numbers, refuse_unknown_keys, start
 from lstmc.readers.damage import refusing_damage
-from lstmc.readers.interface import Pins
-from lstmc.readers.json_graph import load_json
-from lstmc.readers.stacked import StackedCell
+from lstmc.readers.graph_format.document import load_json
 
 # Files before 0.5 order their weights differently, and NAM's own player refuses them too.
 _VERSIONS = ((0, 5), (0, 6), (0, 7))

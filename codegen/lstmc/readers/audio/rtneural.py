@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value
+from lstmc.building.idioms import batch_norm
+from lstmc.building.interface import Pins
+from lstmc.building.stacked import StackedCell, sized
 from lstmc.graph import Array, Graph, ModelError, Shape, refusal, suggest
 from lstmc.readers.audio.signal import add_input, count, numbers, refuse_unknown_keys, start
-from lstmc.readers.builder import GraphBuilder
 from lstmc.readers.damage import refusing_damage
-from lstmc.readers.draft import Value
-from lstmc.readers.idioms import batch_norm
-from lstmc.readers.interface import Pins
-from lstmc.readers.stacked import StackedCell, sized
 
 Layer = dict[str, Any]
 

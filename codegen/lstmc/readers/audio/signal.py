@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value, storable
+from lstmc.building.interface import DeclaredInput, Pins, fix_inputs
 from lstmc.graph import FLOAT32, Array, refusal
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Value, storable
-from lstmc.readers.interface import DeclaredInput, Pins, fix_inputs
 
 
 def start(channels: int, pins: Pins) -> tuple[GraphBuilder, Value]:

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.interface import DeclaredInput, Pins, fix_inputs
 from lstmc.graph import FLOAT32, Graph, UniqueNames
-from lstmc.readers.builder import GraphBuilder
 from lstmc.readers.damage import refusing_damage
-from lstmc.readers.interface import DeclaredInput, Pins, fix_inputs
 from lstmc.readers.keras import (
     activations,
     attention,

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.draft import Value
+from lstmc.building.idioms import along_axes
 from lstmc.graph import format_shape, refusal
-from lstmc.readers.draft import Value
-from lstmc.readers.idioms import along_axes
 from lstmc.readers.keras.call import Call, Lowering, Tensor, flattened
 from lstmc.readers.keras.structure import is_built_in, parse_layer
 

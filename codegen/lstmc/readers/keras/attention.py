@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value
+from lstmc.building.idioms import matrix_product
 from lstmc.graph import Array, Shape, format_shape, refusal
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Value
-from lstmc.readers.idioms import matrix_product
 from lstmc.readers.keras.activations import MASKED_SCORE
 from lstmc.readers.keras.call import Call, Lowering, Tensor, flattened
 

@@ -5,10 +5,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from lstmc.building.transposed import kept_by_tensorflow
 from lstmc.graph import Array, ModelError, refusal
 from lstmc.ops.windows import Padding, Sweep, same_padding
 from lstmc.readers.keras.dialect import Dialect
-from lstmc.readers.transposed import kept_by_tensorflow
 
 SamePadding: TypeAlias = Callable[[Dialect, Sequence[Sweep]], Padding]
 _LIKE_TENSORFLOW = (None, "tensorflow", "jax", "numpy", "torch", "openvino")

@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value
+from lstmc.building.stacked import sized
 from lstmc.graph import FLOAT32, Array, ModelError, Shape, format_shape, refusal, suggest
-from lstmc.readers.builder import GraphBuilder
 from lstmc.readers.damage import refusing_damage
-from lstmc.readers.draft import Value
 from lstmc.readers.keras.dialect import Dialect
 from lstmc.readers.keras.structure import OPERATION, Layer
-from lstmc.readers.stacked import sized
 
 _REQUIRED: Any = object()
 # Options that bear only on training, on speed, or on shapes that the weights give anyway.

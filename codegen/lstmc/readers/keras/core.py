@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lstmc.readers.draft import Value
+from lstmc.building.draft import Value
 from lstmc.readers.keras.activations import Function, activated
 from lstmc.readers.keras.call import Call, Lowering, Tensor
 

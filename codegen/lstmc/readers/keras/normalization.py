@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from lstmc.building.draft import Value
+from lstmc.building.idioms import along_axes, batch_norm
 from lstmc.graph import Shape
-from lstmc.readers.draft import Value
-from lstmc.readers.idioms import along_axes, batch_norm
 from lstmc.readers.keras.call import Call, Lowering, Tensor, flattened
 
 # The least that Normalization divides by.

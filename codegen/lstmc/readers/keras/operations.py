@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.draft import Value
+from lstmc.building.idioms import subscripted
 from lstmc.graph import BOOL, refusal
-from lstmc.readers.draft import Value
-from lstmc.readers.idioms import subscripted
 from lstmc.readers.keras.call import Call, Lowering, Tensor, flattened
 from lstmc.readers.keras.structure import OPERATION
 

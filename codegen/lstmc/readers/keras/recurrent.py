@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.draft import Value
+from lstmc.building.stacked import LstmResult, StackedCell
 from lstmc.graph import format_shape, refusal
-from lstmc.readers.draft import Value
 from lstmc.readers.keras.activations import elementwise
 from lstmc.readers.keras.call import Call, Lowering, Tensor, flattened
 from lstmc.readers.keras.core import zeroed
 from lstmc.readers.keras.masked_steps import MaskedOutput, masked_output
 from lstmc.readers.keras.structure import Layer
-from lstmc.readers.stacked import LstmResult, StackedCell
 
 # These are read as parts of an RNN layer, and never called alone.
 CELLS = ("LSTMCell", "StackedRNNCells")

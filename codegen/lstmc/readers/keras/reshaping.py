@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from lstmc.building.draft import Value
 from lstmc.graph import format_shape, refusal
-from lstmc.readers.draft import Value
 from lstmc.readers.keras.call import Call, Lowering, flattened
 from lstmc.readers.keras.windows import is_channels_first, per_axis
 

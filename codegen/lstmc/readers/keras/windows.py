@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.draft import Operand, Value
+from lstmc.building.transposed import transposed_convolution
 from lstmc.graph import Array, Shape, refusal
 from lstmc.ops.windows import Sweep
-from lstmc.readers.draft import Operand, Value
 from lstmc.readers.keras import backends
 from lstmc.readers.keras.activations import Function, activated
 from lstmc.readers.keras.call import Call, Lowering, flattened
 from lstmc.readers.keras.core import per_feature, zeroed
-from lstmc.readers.transposed import transposed_convolution
 
 
 def is_channels_first(call: Call) -> bool:

@@ -7,11 +7,11 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import inliner
 
+from lstmc.building.batch_axis import built_with_confirmed_batch
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.interface import Interface, Pins, fix_inputs
 from lstmc.graph import Graph, refusal
-from lstmc.readers.batch_axis import built_with_confirmed_batch
-from lstmc.readers.builder import GraphBuilder
 from lstmc.readers.damage import refusing_damage
-from lstmc.readers.interface import Interface, Pins, fix_inputs
 from lstmc.readers.onnx import (
     branches,
     constants,

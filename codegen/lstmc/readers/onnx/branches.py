@@ -2,8 +2,8 @@
 
 import shlex
 
+from lstmc.building.loops import Item
 from lstmc.graph import refusal
-from lstmc.readers.loops import Item
 from lstmc.readers.onnx.walk import BRANCHES, Lowering, OnnxNode
 
 

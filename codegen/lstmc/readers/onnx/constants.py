@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from lstmc.building.draft import Value
 from lstmc.graph import FLOAT32, INT64, is_floating, refusal
-from lstmc.readers.draft import Value
 from lstmc.readers.onnx.tensors import element_type
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
 

@@ -5,8 +5,8 @@ from functools import partial, reduce
 
 import numpy as np
 
+from lstmc.building.draft import Value
 from lstmc.graph import FLOAT32, DType, is_floating, refusal
-from lstmc.readers.draft import Value
 from lstmc.readers.onnx.tensors import element_type
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
 

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value
 from lstmc.graph import BOOL, INT64, Array, Shape, format_shape, refusal
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Value
 from lstmc.readers.onnx.sorting import MOST_PAIRED, places_of
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx
 
+from lstmc.building.draft import Value
+from lstmc.building.loops import Item, TensorList, loop
+from lstmc.building.views import Views
 from lstmc.graph import INT64, format_shape, refusal
 from lstmc.limits import MOST_PASSES
-from lstmc.readers.draft import Value
-from lstmc.readers.loops import Item, TensorList, loop
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
-from lstmc.readers.views import Views
 
 
 def _tensor(item: Item) -> Value:

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Operand, Value
 from lstmc.graph import FLOAT32, format_shape, refusal
 from lstmc.ops.layout import broadcast_shape
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Operand, Value
 from lstmc.readers.onnx.reductions import Reducer
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
 

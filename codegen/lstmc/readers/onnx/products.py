@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value
+from lstmc.building.idioms import is_weight_matrix, matrix_product
 from lstmc.graph import refusal
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Value
-from lstmc.readers.idioms import is_weight_matrix, matrix_product
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
 
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import onnx
 
+from lstmc.building.draft import Value
+from lstmc.building.idioms import matrix_product
+from lstmc.building.scales import note_weights, real_weights
 from lstmc.graph import FLOAT32, Array, refusal
 from lstmc.ops.quantization import ScaleAttributes
-from lstmc.readers.draft import Value
-from lstmc.readers.idioms import matrix_product
 from lstmc.readers.onnx import recurrent, windows
 from lstmc.readers.onnx.tensors import element_type
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
-from lstmc.readers.scales import note_weights, real_weights
 
 _PRODUCTS = ("MatMulInteger", "ConvInteger")
 _BEFORE_A_PRODUCT = "DynamicQuantizeLinear before a product"

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value
 from lstmc.graph import BOOL, FLOAT32, refusal
 from lstmc.ops.reductions import reduced_shape
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Value
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
 
 _LARGEST = float(np.finfo(FLOAT32).max)

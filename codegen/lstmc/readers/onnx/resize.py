@@ -7,10 +7,10 @@ from typing import get_args
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value
 from lstmc.graph import FLOAT32, Array, refusal, suggest
 from lstmc.ops.resampling import Coordinates, neighbours, source_positions
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Value
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
 
 

@@ -1,11 +1,11 @@
 """ONNX's sequences. Their lengths are fixed, so they are lists that exist only while reading."""
 
+from lstmc.building.draft import Value
+from lstmc.building.loops import TensorList
+from lstmc.building.views import Views
 from lstmc.graph import INT64, refusal
-from lstmc.readers.draft import Value
-from lstmc.readers.loops import TensorList
 from lstmc.readers.onnx.shapes import equal_sizes, split_by
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
-from lstmc.readers.views import Views
 
 
 def _position(node: OnnxNode, index: int, *, last: int) -> int:

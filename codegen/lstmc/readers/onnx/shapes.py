@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
+from lstmc.building.draft import Value
 from lstmc.graph import format_shape, refusal
 from lstmc.ops.layout import broadcast_shape
-from lstmc.readers.draft import Value
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
 
 _PAD_MODES = ("constant", "reflect", "edge", "wrap")

@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from lstmc.readers.draft import Value
+from lstmc.building.draft import Value
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value
 from lstmc.graph import FLOAT32, INT64, is_floating, refusal
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Value
 from lstmc.readers.onnx.reductions import Reducer
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
 

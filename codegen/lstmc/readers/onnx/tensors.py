@@ -7,10 +7,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from lstmc.building.interface import DeclaredInput, Dimension
 from lstmc.files import side_file
 from lstmc.graph import DTYPES, FLOAT32, Array, DType, refusal
 from lstmc.limits import check_elements
-from lstmc.readers.interface import DeclaredInput, Dimension
 
 
 def element_type(code: int, owner: str) -> DType:

@@ -11,14 +11,14 @@ from typing import Any, TypeAlias, TypeVar
 import onnx
 from onnx import helper
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value
+from lstmc.building.loops import Item, TensorList
+from lstmc.building.scales import note_bias_scale
 from lstmc.graph import Array, Fault, ModelError, format_shape, refusal, suggest
 from lstmc.limits import MOST_NESTING
-from lstmc.readers.builder import GraphBuilder
 from lstmc.readers.damage import unsupported
-from lstmc.readers.draft import Value
-from lstmc.readers.loops import Item, TensorList
 from lstmc.readers.onnx.tensors import stored_array
-from lstmc.readers.scales import note_bias_scale
 
 # Items by their ONNX names. None marks the output of a node that was refused.
 Scope: TypeAlias = ChainMap[str, Item | None]

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.draft import Operand, Value
+from lstmc.building.transposed import transposed_convolution
 from lstmc.graph import format_shape, refusal, suggest
 from lstmc.ops.windows import Sweep, same_padding
-from lstmc.readers.draft import Operand, Value
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
-from lstmc.readers.transposed import transposed_convolution
 
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from lstmc.building.batch_axis import built_with_confirmed_batch
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.interface import DeclaredInput, Interface, Pins, fix_inputs
 from lstmc.graph import Graph, UniqueNames, refusal
-from lstmc.readers.batch_axis import built_with_confirmed_batch
-from lstmc.readers.builder import GraphBuilder
 from lstmc.readers.damage import refusing_damage
-from lstmc.readers.interface import DeclaredInput, Interface, Pins, fix_inputs
 from lstmc.readers.tflite import arithmetic, control, recurrent, shapes, weighted
 from lstmc.readers.tflite.schema import ModelFile
 from lstmc.readers.tflite.walk import Walker

@@ -6,7 +6,7 @@ from typing import Any
 
 import tflite
 
-from lstmc.readers.draft import Value
+from lstmc.building.draft import Value
 from lstmc.readers.tflite.schema import name_of
 from lstmc.readers.tflite.walk import Lowering, TfliteNode, fused_activation
 

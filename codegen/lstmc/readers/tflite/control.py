@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lstmc.building.draft import Value
+from lstmc.building.loops import Item, TensorList, loop
+from lstmc.building.views import Views
 from lstmc.graph import FLOAT32, refusal
 from lstmc.limits import MOST_PASSES
-from lstmc.readers.draft import Value
-from lstmc.readers.loops import Item, TensorList, loop
 from lstmc.readers.tflite.walk import Lowering, Operand, Resource, TfliteNode
-from lstmc.readers.views import Views
 
 
 def _operands(node: TfliteNode, first: int = 0) -> list[Operand]:

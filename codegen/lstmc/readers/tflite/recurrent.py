@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.draft import Value
+from lstmc.building.scales import dequantized, quantized
+from lstmc.building.stacked import StackedCell, sized
 from lstmc.graph import Shape, refusal
 from lstmc.ops.lstm_cell import (
     AUX_WEIGHTS,
@@ -18,9 +21,6 @@ from lstmc.ops.lstm_cell import (
     STATES,
 )
 from lstmc.ops.quantization import Scale
-from lstmc.readers.draft import Value
-from lstmc.readers.scales import dequantized, quantized
-from lstmc.readers.stacked import StackedCell, sized
 from lstmc.readers.tflite.walk import Lowering, TfliteNode, fused_activation
 
 _FAMILIES = (INPUT_WEIGHTS, RECURRENT_WEIGHTS, PEEPHOLES, BIASES)

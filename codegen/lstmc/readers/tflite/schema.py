@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import tflite
 
+from lstmc.building.interface import Dimension
+from lstmc.building.scales import checked_scale
 from lstmc.graph import DTYPES, FLOAT32, Array, DType, Shape, format_shape, refusal
 from lstmc.ops.precision import float_type
 from lstmc.ops.quantization import Scale
-from lstmc.readers.interface import Dimension
-from lstmc.readers.scales import checked_scale
 
 # A table without fields, in which every option has its default.
 _EMPTY_TABLE = bytes([4, 0, 4, 0, 4, 0, 0, 0]), 4

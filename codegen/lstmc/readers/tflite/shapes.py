@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import tflite
 
+from lstmc.building.draft import Value
+from lstmc.building.idioms import Subscript, subscripted
 from lstmc.graph import format_shape, refusal
 from lstmc.limits import check_elements
-from lstmc.readers.draft import Value
-from lstmc.readers.idioms import Subscript, subscripted
 from lstmc.readers.tflite.schema import integers, name_of
 from lstmc.readers.tflite.walk import Lowering, TfliteNode, fused_activation
 

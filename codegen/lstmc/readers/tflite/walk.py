@@ -7,14 +7,14 @@ from typing import Any, TypeAlias
 
 import tflite
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value
+from lstmc.building.loops import Item, TensorList
+from lstmc.building.scales import dequantized, note_bias_scale, quantized, real_weights, snapped
 from lstmc.graph import FLOAT32, Fault, ModelError, Shape, TensorType, format_shape, refusal
 from lstmc.limits import MOST_NESTING
 from lstmc.ops.quantization import Scale
-from lstmc.readers.builder import GraphBuilder
 from lstmc.readers.damage import unsupported
-from lstmc.readers.draft import Value
-from lstmc.readers.loops import Item, TensorList
-from lstmc.readers.scales import dequantized, note_bias_scale, quantized, real_weights, snapped
 from lstmc.readers.tflite.schema import ModelFile, Operator, Subgraph, Tensor, name_of
 
 _FUSED = {"NONE": "none", "RELU": "relu", "RELU_N1_TO_1": "relu1", "RELU6": "relu6", "TANH": "tanh"}

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import tflite
 
+from lstmc.building.draft import Value
+from lstmc.building.idioms import matrix_product
+from lstmc.building.transposed import kept_by_tensorflow, transposed_convolution
 from lstmc.graph import format_shape, refusal
 from lstmc.ops.resampling import Coordinates, source_positions
 from lstmc.ops.windows import Sweep, same_padding
-from lstmc.readers.draft import Value
-from lstmc.readers.idioms import matrix_product
 from lstmc.readers.tflite.schema import name_of
 from lstmc.readers.tflite.walk import Lowering, TfliteNode, fused_activation
-from lstmc.readers.transposed import kept_by_tensorflow, transposed_convolution
 
 
 def _check_bias_scale(node: TfliteNode, x: int = 0, bias: int = 2) -> None:

@@ -5,11 +5,11 @@ A later pass fuses what lies between a `dequantize` and a `quantize` into intege
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value
 from lstmc.graph import FLOAT32, Array, refusal
 from lstmc.ops.precision import byte_precision
 from lstmc.ops.quantization import Scale
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Value
 
 # Scales that agree differ by their rounding to float32, which is far less than this share.
 _SCALE_ROUNDING = 1e-4

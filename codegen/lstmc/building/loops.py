@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value, helpers_marked
+from lstmc.building.views import Views
 from lstmc.graph import Graph, ModelError, Node, State, UniqueNames, refusal, tensor_names
 from lstmc.limits import MOST_PASSES
 from lstmc.ops import OPERATIONS, Layer
 from lstmc.ops.layout import Movement
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Value, helpers_marked
-from lstmc.readers.views import Views
 from lstmc.validate import validate
 
 

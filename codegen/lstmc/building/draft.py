@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lstmc.building.interface import Interface
 from lstmc.golden import evaluate_layer, widened
 from lstmc.graph import (
     FLOAT32,
@@ -27,7 +28,6 @@ from lstmc.graph import (
 from lstmc.limits import MOST_READING_STEPS, check_bytes, check_elements
 from lstmc.ops import OPERATIONS, Layer, bind
 from lstmc.ops.layout import Movement
-from lstmc.readers.interface import Interface
 from lstmc.validate import infer_node, validate
 
 # Reading cuts and transposes weights, and keeps each form until the graph is finished.

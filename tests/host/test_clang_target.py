@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from lstmc.host.toolchain import Toolchain
+from lstmc.host.tools import run_tool
 from lstmc.targets import TARGETS
-from lstmc.verify.toolchain import Toolchain
-from lstmc.verify.tools import run_tool
 
 # More values than the other registers hold.
 CROWDED = "void f(volatile long *p) {{ {loads} {stores} }}".format(

@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value
 from lstmc.graph import Array, format_shape, refusal
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Value
 
 # One entry of a NumPy subscript; None adds an axis.
 Subscript: TypeAlias = int | slice | EllipsisType | None

@@ -7,11 +7,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lstmc.golden import GoldenModel
+from lstmc.golden import Calls
 from lstmc.graph import (
     Array,
     Fault,
-    Graph,
     ModelError,
     TensorType,
     format_shape,
@@ -20,8 +19,6 @@ from lstmc.graph import (
     suggest,
 )
 
-# Consecutive calls from a reset, each with its arrays by name.
-Calls: TypeAlias = list[dict[str, Array]]
 # Arrays by name, or the one array of a model that has only one.
 Data: TypeAlias = Mapping[str, ArrayLike] | Array
 
@@ -97,8 +94,3 @@ def _check_array(name: str, array: Array, kind: TensorType) -> Iterator[Fault]:
             changed = array[array.astype(kind.dtype) != array]
         if changed.size:
             yield Fault(f"{name!r}: expected {kind.dtype.name}, which cannot hold {changed[0]}")
-
-
-def golden_calls(graph: Graph, calls: Calls) -> Calls:
-    model = GoldenModel(graph)
-    return [model.run(call) for call in calls]

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Operand, Value
 from lstmc.graph import FLOAT32, Array
 from lstmc.ops.windows import Sweep, same_padding
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Operand, Value
 
 
 def transposed_convolution(

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder, as_slice
+from lstmc.building.draft import Value
 from lstmc.graph import Array, Shape
 from lstmc.ops import Layer
-from lstmc.readers.builder import GraphBuilder, as_slice
-from lstmc.readers.draft import Value
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,11 +12,11 @@ import numpy as np
 from lstmc.emit import Program
 from lstmc.emit.render import render
 from lstmc.files import write_files
+from lstmc.golden import Calls
 from lstmc.graph import Array, TensorType, ToolError
+from lstmc.host.toolchain import Toolchain
+from lstmc.host.tools import HangError, run_tool
 from lstmc.ops import OPERATIONS, layers
-from lstmc.verify.data import Calls
-from lstmc.verify.toolchain import Toolchain
-from lstmc.verify.tools import HangError, run_tool
 
 # A run counts as hung only when it is a hundred times slower than QEMU usually is.
 _SECONDS_TO_START = 20

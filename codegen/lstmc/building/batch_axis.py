@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from lstmc.building.interface import Interface, open_dimension_fault
 from lstmc.graph import Graph, ModelError
 from lstmc.ops import layers
 from lstmc.ops.lstm_cell import Cell
-from lstmc.readers.interface import Interface, open_dimension_fault
 
 
 def built_with_confirmed_batch(build: Callable[[Interface], Graph], interface: Interface) -> Graph:

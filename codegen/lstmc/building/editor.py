@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Operand, Value, helpers_marked
 from lstmc.graph import Graph, Node, UniqueNames, tensor_names
 from lstmc.ops import Layer, bind
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Operand, Value, helpers_marked
 from lstmc.validate import validate
 
 # A rule returns the tensors that take the place of others, or None if it does not match.

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from lstmc.building.draft import storable
 from lstmc.graph import Array, Graph, Node, UniqueNames
 from lstmc.ops import Layer, layers
-from lstmc.readers.draft import storable
 from lstmc.validate import validate
 
 

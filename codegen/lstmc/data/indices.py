@@ -1,10 +1,9 @@
 """Indices from live data: which inputs hold them, and which of a user's miss their table."""
 
-from lstmc.golden import GoldenModel
+from lstmc.golden import Calls, GoldenModel
 from lstmc.graph import Fault, Graph, is_floating
 from lstmc.ops import OPERATIONS, bind
 from lstmc.ops.lookup import Indexing, Miss, noting_misses
-from lstmc.verify.data import Calls
 
 
 def valid_indices(graph: Graph, name: str) -> range | None:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from lstmc.verify.csv_table import read_table
+from lstmc.data.csv_table import read_table
 from tests.passes.sketch import Sketch
 from tests.support import cli, refusal_of
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from lstmc.data.csv_table import read_table
 from lstmc.files import opened, write_files
 from lstmc.graph import Array, TensorType, blame, format_shape, refusal
 from lstmc.limits import check_elements
-from lstmc.verify.csv_table import read_table
 
 EXTENSIONS = (".csv", ".wav")
 _MOST_WAV_CHANNELS = 1024

@@ -6,6 +6,10 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Value
+from lstmc.building.interface import Interface
+from lstmc.building.stacked import LstmResult, StackedCell, sized
 from lstmc.graph import (
     Array,
     Graph,
@@ -18,11 +22,7 @@ from lstmc.graph import (
     suggest,
 )
 from lstmc.ops.activations import FUNCTIONS
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Value
-from lstmc.readers.interface import Interface
-from lstmc.readers.reparametrized import STORE_PLAIN_WEIGHTS, plain_weights
-from lstmc.readers.stacked import LstmResult, StackedCell, sized
+from lstmc.readers.pytorch.reparametrized import STORE_PLAIN_WEIGHTS, plain_weights
 
 # Where the LSTMs' states come from: zero in every call, the context, or the caller.
 StateSource: TypeAlias = Literal["zero", "context", "arguments"]

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lstmc.building.builder import GraphBuilder
+from lstmc.building.draft import Operand, Value
 from lstmc.graph import Array, Shape, TensorType, format_shape, refusal
 from lstmc.ops.lstm_cell import BIASES, GATES, INPUT_WEIGHTS, RECURRENT_WEIGHTS, STATES
-from lstmc.readers.builder import GraphBuilder
-from lstmc.readers.draft import Operand, Value
 
 
 def sized(name: str, array: Array, shape: Shape) -> Array:

@@ -6,11 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
+from lstmc.data import signals
+from lstmc.data.arrays import Data, Recording, as_calls
 from lstmc.files import read_arrays, write_arrays
 from lstmc.graph import Array, Graph, blame, refusal
 from lstmc.passes import time_axes
-from lstmc.verify import signals
-from lstmc.verify.data import Data, Recording, as_calls
 
 StrPath: TypeAlias = str | PathLike[str]
 

@@ -11,6 +11,9 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
+from lstmc.building.batch_axis import built_with_confirmed_batch
+from lstmc.building.draft import storable
+from lstmc.building.interface import DeclaredInput, Interface, Pins, fix_inputs
 from lstmc.files import npz_bytes, read_arrays, side_file, write_files
 from lstmc.graph import (
     DTYPES,
@@ -28,10 +31,7 @@ from lstmc.graph import (
     tensor_names,
 )
 from lstmc.limits import MOST_NESTING
-from lstmc.readers.batch_axis import built_with_confirmed_batch
-from lstmc.readers.draft import storable
-from lstmc.readers.interface import DeclaredInput, Interface, Pins, fix_inputs
-from lstmc.readers.json_types import NARROW_FLOATS, Scaled, typed, with_real_tensors
+from lstmc.readers.graph_format.types import NARROW_FLOATS, Scaled, typed, with_real_tensors
 from lstmc.validate import validate
 
 FORMAT = 1

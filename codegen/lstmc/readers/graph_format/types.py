@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from lstmc.building.scales import checked_scale
 from lstmc.graph import (
     FLOAT32,
     Array,
@@ -21,7 +22,6 @@ from lstmc.graph import (
 from lstmc.ops.lstm_cell import BIASES, PRECISION_PORTS
 from lstmc.ops.precision import byte_precision, float_type
 from lstmc.ops.quantization import Scale
-from lstmc.readers.scales import checked_scale
 
 NARROW_FLOATS = {"float16": "f16", "bfloat16": "bf16"}
 _MATRICES = {port for ports in PRECISION_PORTS.values() for port in ports}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lstmc.building.draft import GraphDraft, Value
 from lstmc.graph import (
     Array,
     DType,
@@ -12,7 +13,6 @@ from lstmc.graph import (
     refusal,
 )
 from lstmc.ops.layout import broadcast_shape
-from lstmc.readers.draft import GraphDraft, Value
 
 
 class GraphBuilder(GraphDraft):

@@ -9,8 +9,8 @@ from importlib import resources
 from pathlib import Path
 
 from lstmc.graph import ToolError, refusal
+from lstmc.host.tools import require, run_tool, split_words, users_command
 from lstmc.targets import Board, Target
-from lstmc.verify.tools import require, run_tool, split_words, users_command
 
 _BOARD_FILES = Path(str(resources.files("lstmc.runtime_c"))) / "board"
 # With no console of QEMU's own, semihosting has the standard streams to itself.

@@ -1,0 +1,1 @@
+"""Users' arrays, WAV and CSV files, as calls of a model."""

@@ -1,0 +1,1 @@
+"""Processes, compilers, emulators and object files: all that differs between desktops."""

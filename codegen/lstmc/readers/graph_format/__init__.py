@@ -1,0 +1,1 @@
+"""lstmc's own graph format."""

@@ -1,0 +1,1 @@
+"""PyTorch weights without a graph."""
