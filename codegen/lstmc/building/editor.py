@@ -1,4 +1,9 @@
-"""Applies local rules to a graph until none matches, in time linear in the changes made."""
+"""The one way to change a graph.
+
+A pass that knows what to change calls `substitute` and then `finished`, and nothing else changes.
+An optimisation gives `edit` its rules, which apply until none matches, in time linear in the
+changes made.
+"""
 
 import heapq
 import itertools
@@ -9,7 +14,7 @@ from typing import Any, TypeAlias
 
 from lstmc.building.builder import GraphBuilder
 from lstmc.building.draft import Operand, Value, helpers_marked
-from lstmc.graph import Graph, Node, UniqueNames, tensor_names
+from lstmc.graph import Graph, Node, State, TensorType, UniqueNames, tensor_names
 from lstmc.ops import Layer, bind
 from lstmc.validate import validate
 
@@ -29,6 +34,8 @@ class Editor(GraphBuilder):
     def __init__(self, graph: Graph) -> None:
         super().__init__()
         self.graph = graph
+        self._inputs |= graph.inputs
+        self._state |= graph.state
         self._constants |= graph.constants
         self._types |= graph.types
         self._tensor_names = UniqueNames(graph.types)
@@ -41,11 +48,18 @@ class Editor(GraphBuilder):
         self._pending: list[_Place] = []
         self._queued: set[_Place] = set()
         self._serial = itertools.count()
+        self._substituted = False
         for index, node in enumerate(graph.nodes):
-            self._insert((index, next(self._serial)), node)
+            self._insert(index, [node])
 
-    def value(self, tensor: str) -> Value:
-        return Value(tensor, self._types[tensor], self._constants.get(tensor))
+    def layers(self, *ops: str) -> list[Layer[Any]]:
+        """Those with one of these operations, or all if none is given."""
+        ordered = [self._layers[place] for place in sorted(self._layers)]
+        return [layer for layer in ordered if not ops or layer.node.op in ops]
+
+    def tensor(self, name: str) -> str:
+        """A name for a new tensor."""
+        return self._tensor_names.claim(name)
 
     def operand(self, layer: Layer[Any], port: str = "input") -> Value:
         return self.value(layer.tensor(port))
@@ -83,6 +97,30 @@ class Editor(GraphBuilder):
                 node.op, {**kept, **inputs}, outputs, **{**node.attributes, **attributes}
             )
 
+    def substitute(self, node: Node, nodes: Sequence[Node]) -> None:
+        """Put nodes in the place of one. They write those of its tensors that are still read."""
+        place = self._writer[node.writes[0]]
+        for name in node.writes:
+            del self._writer[name]
+        self._remove(place)
+        self._insert(place[0], nodes)
+        self._substituted = True
+
+    def prepend(self, nodes: Sequence[Node]) -> None:
+        self._insert(-1, nodes)
+
+    def append(self, nodes: Sequence[Node]) -> None:
+        self._insert(len(self.graph.nodes), nodes)
+
+    def redefine_state(self, name: str, kind: TensorType, state: State) -> None:
+        self._inputs[name], self._state[name] = kind, state
+
+    def finished(self) -> Graph:
+        """The graph after its substitutions, or the very same one if there were none."""
+        if not self._substituted:
+            return self.graph
+        return validate(self._assembled().pruned().with_unique_node_names())
+
     def edit(self, rules: Mapping[str, Sequence[LocalRule]]) -> Graph:
         """Merge equal nodes and apply each operation's rules, from the inputs to the outputs."""
         waiting: list[_Place] = []
@@ -98,7 +136,8 @@ class Editor(GraphBuilder):
             else:
                 self._queued.remove(place)
                 self._visit(place, rules.get(node.op, ()))
-        return self._finished()
+        # A node may now stand before the twin that it reads, so validation orders them first.
+        return validate(self._with_output_names().with_unique_node_names()).pruned()
 
     def _visit(self, place: _Place, rules: Sequence[LocalRule]) -> None:
         layer = self._layers[place]
@@ -109,8 +148,7 @@ class Editor(GraphBuilder):
         built, self._nodes = self._nodes, []
         if not found:
             return
-        for node in built:
-            self._insert((place[0], next(self._serial)), node)
+        self._insert(place[0], built)
         replacements = {layer.tensor("output"): found} if isinstance(found, Value) else found
         for old, new in replacements.items():
             self._redirect(old, new.name)
@@ -134,12 +172,18 @@ class Editor(GraphBuilder):
                 self._queued.add(place)
                 heapq.heappush(self._pending, place)
 
-    def _insert(self, place: _Place, node: Node) -> None:
-        self._layers[place] = bind(node, self._types, self._constants)
-        self._writer |= dict.fromkeys(node.writes, place)
-        for name in node.reads:
-            self._readers[name].add(place)
-        self._queue([place])
+    def _insert(self, position: int, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            place = position, next(self._serial)
+            self._layers[place] = bind(node, self._types, self._constants)
+            self._writer |= dict.fromkeys(node.writes, place)
+            for name in node.reads:
+                self._readers[name].add(place)
+            self._queue([place])
+
+    def _remove(self, place: _Place) -> None:
+        for name in self._layers.pop(place).node.reads:
+            self._readers[name].discard(place)
 
     def _change(self, place: _Place, node: Node) -> None:
         self._layers[place] = replace(self._layers[place], node=node)
@@ -175,9 +219,7 @@ class Editor(GraphBuilder):
                 del self._writer[name]
             tensors += filter(self._is_needed, node.writes)
             if not outputs:
-                del self._layers[place]
-                for name in node.reads:
-                    self._readers[name].discard(place)
+                self._remove(place)
                 tensors += node.reads
 
     def latest(self, tensor: str) -> str:
@@ -186,10 +228,20 @@ class Editor(GraphBuilder):
             tensor = self._successor[tensor]
         return tensor
 
-    def _finished(self) -> Graph:
-        """The outputs get their names back."""
-        graph = self.graph
-        nodes = [self._layers[place].node for place in sorted(self._layers)]
+    def _assembled(self) -> Graph:
+        nodes = tuple(layer.node for layer in self.layers())
+        return replace(
+            self.graph,
+            inputs=self._inputs,
+            constants=self._constants,
+            nodes=nodes,
+            state=self._state,
+        )
+
+    def _with_output_names(self) -> Graph:
+        """What has taken an output's place takes its name too."""
+        graph = self._assembled()
+        nodes = list(graph.nodes)
         renamed = {name: name for name in graph.outputs if name not in self._successor}
         for name in graph.outputs:
             if (latest := self.latest(name)) == name:
@@ -204,5 +256,19 @@ class Editor(GraphBuilder):
             source = self.latest(kept.source)
             state[name] = replace(kept, source=renamed.get(source, source))
         renamed_nodes = tuple(node.renaming(renamed) for node in helpers_marked(nodes))
-        edited = replace(graph, nodes=renamed_nodes, constants=self._constants, state=state)
-        return validate(edited.with_unique_node_names()).pruned()
+        return replace(graph, nodes=renamed_nodes, state=state)
+
+
+def everywhere(step: Callable[[Graph], Graph], graph: Graph) -> Graph:
+    """Apply a pass to the bodies of a graph's scans, innermost first, and then to the graph."""
+    return step(in_bodies(step, graph))
+
+
+def in_bodies(step: Callable[[Graph], Graph], graph: Graph) -> Graph:
+    if all(node.body is None for node in graph.nodes):
+        return graph
+    nodes = [
+        replace(node, body=everywhere(step, node.body)) if node.body else node
+        for node in graph.nodes
+    ]
+    return replace(graph, nodes=tuple(nodes))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from lstmc.building.rewrite import everywhere
+from lstmc.building.editor import everywhere
 from lstmc.graph import Graph
 from lstmc.passes.bidirectional import split_bidirectional
 from lstmc.passes.cells import recognize_cells

@@ -1,6 +1,6 @@
 """Fuses chains of elementwise operations, so that what passes along them stays in registers."""
 
-from lstmc.building.rewrite import Rewriter
+from lstmc.building.editor import Editor
 from lstmc.graph import Graph, Node
 from lstmc.ops.fused import FUSABLE_DTYPES, STEPS
 
@@ -23,10 +23,13 @@ def fuse_chains(graph: Graph) -> Graph:
             last = node.name
         chains.setdefault(last, []).append(node)
         last_of[node.name] = last
-    if len(chains) == len(last_of):
-        return graph
-    kept = (node for node in graph.nodes if last_of.get(node.name, node.name) == node.name)
-    return Rewriter(graph).finish([_fused(chains.get(node.name, [node])[::-1]) for node in kept])
+    editor = Editor(graph)
+    for end, *earlier in chains.values():
+        if earlier:
+            for node in earlier:
+                editor.substitute(node, [])
+            editor.substitute(end, [_fused([*reversed(earlier), end])])
+    return editor.finished()
 
 
 def _is_fusable(graph: Graph, node: Node) -> bool:
@@ -42,8 +45,6 @@ def _may_join(graph: Graph, result: str, chain: list[Node]) -> bool:
 
 
 def _fused(chain: list[Node]) -> Node:
-    if len(chain) == 1:
-        return chain[0]
     results = [node.writes[0] for node in chain]
     operands = tuple(dict.fromkeys(n for node in chain for n in node.reads if n not in results))
     numbers = {name: number for number, name in enumerate((*operands, *results))}

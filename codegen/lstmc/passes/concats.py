@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from lstmc.building.rewrite import Rewriter, rewrite
+from lstmc.building.editor import Editor
 from lstmc.graph import Graph, Node
 from lstmc.ops import Layer
 
@@ -11,16 +11,20 @@ _MOST_PARTS = 32
 
 
 def split_wide_concats(graph: Graph) -> Graph:
-    return rewrite(graph, {"concat": _as_tree})
+    editor = Editor(graph)
+    for layer in editor.layers("concat"):
+        if len(layer.tensors("inputs")) > _MOST_PARTS:
+            editor.substitute(layer.node, _as_tree(layer, editor))
+    return editor.finished()
 
 
-def _as_tree(layer: Layer[Any], rewriter: Rewriter) -> list[Node] | None:
+def _as_tree(layer: Layer[Any], editor: Editor) -> list[Node]:
     node, parts, nodes = layer.node, layer.tensors("inputs"), list[Node]()
     while len(parts) > _MOST_PARTS:
         groups = [parts[at : at + _MOST_PARTS] for at in range(0, len(parts), _MOST_PARTS)]
-        parts = tuple(rewriter.tensor(f"{node.name}.part") for _ in groups)
+        parts = tuple(editor.tensor(f"{node.name}.part") for _ in groups)
         nodes += (
             replace(node, name=part, inputs={"inputs": group}, outputs={"output": part})
             for group, part in zip(groups, parts, strict=True)
         )
-    return [*nodes, replace(node, inputs={"inputs": parts})] if nodes else None
+    return [*nodes, replace(node, inputs={"inputs": parts})]

@@ -9,7 +9,7 @@ trial that rounding explains is then left out.
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from lstmc.building.rewrite import everywhere
+from lstmc.building.editor import everywhere
 from lstmc.golden import Calls, golden_calls
 from lstmc.graph import Graph
 from lstmc.ops import layers

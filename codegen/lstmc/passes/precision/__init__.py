@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
-from lstmc.building.rewrite import everywhere, in_bodies
+from lstmc.building.editor import everywhere, in_bodies
 from lstmc.graph import FLOAT32, Fault, Graph, ModelError, Node, suggest
 from lstmc.ops import OPERATIONS
 from lstmc.ops.layout import Movement

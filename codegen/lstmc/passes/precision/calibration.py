@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lstmc.building.rewrite import Rewriter
+from lstmc.building.editor import Editor
 from lstmc.golden import GoldenModel
 from lstmc.graph import FLOAT32, Array, Fault, Graph, ModelError, Node
 from lstmc.ops import OPERATIONS, Layer, layers
@@ -72,7 +72,7 @@ def observe(graph: Graph, streams: Streams) -> Ranges:
 
 
 def insert_scales(graph: Graph, ranges: Ranges, dtype: str, keep_float: Collection[str]) -> Graph:
-    return _Inserter(graph, ranges, dtype, keep_float).finished()
+    return _Inserter(graph, ranges, dtype, keep_float).inserted()
 
 
 def _finite_range(channels: Channels, what: str) -> tuple[float, float]:
@@ -83,32 +83,27 @@ def _finite_range(channels: Channels, what: str) -> tuple[float, float]:
     return channels.range
 
 
-class _Inserter(Rewriter):
+class _Inserter:
     def __init__(
         self, graph: Graph, ranges: Ranges, dtype: str, keep_float: Collection[str]
     ) -> None:
-        super().__init__(graph)
+        self._editor = Editor(graph)
         self._ranges, self._dtype, self._keep_float = ranges, dtype, keep_float
-        self._nodes: list[Node] = []
         self._last_affines = last_affines(graph)
         # The tensors that lie on the steps of a scale.
         self._scales: dict[str, Scale] = {}
 
-    def finished(self) -> Graph:
-        for layer in layers(self.graph):
+    def inserted(self) -> Graph:
+        for layer in self._editor.layers():
             node = layer.node
             if self._has_integer_form(layer) and not is_kept(node.name, self._keep_float):
-                (self._lstm if node.op == "lstm" else self._surround)(layer)
-                continue
-            self._nodes.append(node)
-            scales = {self._scales.get(name) for name in node.reads}
-            if (
-                isinstance(OPERATIONS[node.op], Movement)
-                and len(scales) == 1
-                and (scale := scales.pop())
-            ):
-                self._scales[node.writes[0]] = scale
-        return self.finish(self._nodes)
+                nodes = self._lstm(layer) if node.op == "lstm" else self._surrounded(layer)
+                self._editor.substitute(node, nodes)
+            elif isinstance(OPERATIONS[node.op], Movement):
+                scales = {self._scales.get(name) for name in node.reads}
+                if len(scales) == 1 and (scale := scales.pop()):
+                    self._scales[node.writes[0]] = scale
+        return self._editor.finished()
 
     def _has_integer_form(self, layer: Layer[Any]) -> bool:
         """Cheap layers follow integer ones; rounding a float input for them would only lose."""
@@ -142,49 +137,37 @@ class _Inserter(Rewriter):
     def _given(self, tensor: str) -> Scale:
         return self._scales.get(tensor) or self._scale(*self._range(tensor))
 
-    def _snap(self, label: str, source: str, result: str, scale: Scale) -> str:
-        integers, attributes = self.tensor(f"{label}.integers"), scale.model_dump()
-        self._nodes.append(
-            Node(
-                f"{label}.quantize", "quantize", {"input": source}, {"output": integers}, attributes
-            )
-        )
-        attributes = scale.model_dump(exclude={"dtype"})
-        self._nodes.append(
-            Node(
-                f"{label}.dequantize",
-                "dequantize",
-                {"input": integers},
-                {"output": result},
-                attributes,
-            )
-        )
+    def _snap(self, label: str, source: str, result: str, scale: Scale) -> list[Node]:
+        integers = self._editor.tensor(f"{label}.integers")
         self._scales[result] = scale
-        return result
+        down = {"input": source}, {"output": integers}, scale.model_dump()
+        up = {"input": integers}, {"output": result}, scale.model_dump(exclude={"dtype"})
+        return [
+            Node(f"{label}.quantize", "quantize", *down),
+            Node(f"{label}.dequantize", "dequantize", *up),
+        ]
 
     def _with_rounded_weights(self, layer: Layer[Any]) -> dict[str, str]:
         matrices = [p for ports in MATRICES.get(layer.node.op, {}).values() for p in ports]
-        return {
-            port: self.constant(
-                f"{layer.tensor(port)}.narrow", rounded(layer.constant(port), "int8")
-            )
-            if port in matrices
-            else layer.tensor(port)
-            for port in layer.node.inputs
-        }
-
-    def _surround(self, layer: Layer[Any]) -> None:
-        node, inputs = layer.node, self._with_rounded_weights(layer)
+        inputs = {port: layer.tensor(port) for port in layer.node.inputs}
         for port, name in inputs.items():
-            if name not in self.constants:
-                inputs[port] = self._snap(
-                    name, name, self.tensor(f"{name}.rounded"), self._given(name)
-                )
-        exact, result = self.tensor(f"{node.name}.exact"), layer.tensor("output")
-        self._nodes.append(replace(node, inputs=inputs, outputs={"output": exact}))
-        self._snap(node.name, exact, result, self._scale(*self._range(result)))
+            if port in matrices:
+                narrow = rounded(layer.constant(port), "int8")
+                inputs[port] = self._editor.constant(narrow, f"{name}.narrow").name
+        return inputs
 
-    def _lstm(self, layer: Layer[Any]) -> None:
+    def _surrounded(self, layer: Layer[Any]) -> list[Node]:
+        node, inputs = layer.node, self._with_rounded_weights(layer)
+        nodes = []
+        for port, name in inputs.items():
+            if name not in layer.constants:
+                inputs[port] = self._editor.tensor(f"{name}.rounded")
+                nodes += self._snap(name, name, inputs[port], self._given(name))
+        exact, result = self._editor.tensor(f"{node.name}.exact"), layer.tensor("output")
+        nodes.append(replace(node, inputs=inputs, outputs={"output": exact}))
+        return nodes + self._snap(node.name, exact, result, self._scale(*self._range(result)))
+
+    def _lstm(self, layer: Layer[Any]) -> list[Node]:
         def spanning(state: str, port: str) -> tuple[float, float]:
             name = layer.node.name
             ends = [*_finite_range(self._ranges.states[name, state], f"the state of {name!r}")]
@@ -209,8 +192,7 @@ class _Inserter(Rewriter):
             **layer.node.attributes,
             "integers": {k: s.model_dump() for k, s in scales.items()},
         }
-        self._nodes.append(
-            replace(layer.node, inputs=self._with_rounded_weights(layer), attributes=attributes)
-        )
         hidden = layer.node.outputs.keys() - {"cell_state_out"}
         self._scales |= {layer.tensor(port): output for port in hidden}
+        inputs = self._with_rounded_weights(layer)
+        return [replace(layer.node, inputs=inputs, attributes=attributes)]

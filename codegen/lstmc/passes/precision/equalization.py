@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from lstmc.building.rewrite import Rewriter
+from lstmc.building.editor import Editor
 from lstmc.graph import Array, Graph, Node
 from lstmc.ops import Layer, layers
 from lstmc.ops.lstm_cell import BIASES, INPUT_WEIGHTS, Cell
@@ -54,8 +54,7 @@ def equalize(
     channels: Mapping[str, Channels] | None = None,
 ) -> Graph:
     """Goes by the `channels` of the calibration data, or else by the weights."""
-    rewriter = Rewriter(graph)
-    replaced: dict[str, list[Node]] = {}
+    editor = Editor(graph)
     for group in _groups(graph, keep_float):
         matrices = [matrix for layer in group for matrix in input_matrices(layer).values()]
         if not all(np.isfinite(matrix.weights).all() for matrix in matrices):
@@ -66,10 +65,8 @@ def equalize(
             operand = reduce(Channels.joined, (channels[each.tensor("input")] for each in group))
             equalizer = _from_data(matrices, operand, rounding, all(map(_takes_shift, group)))
         if equalizer:
-            replaced |= _equalized(group, equalizer, rewriter)
-    if not replaced:
-        return graph
-    return rewriter.finish([new for old in graph.nodes for new in replaced.get(old.name, [old])])
+            _apply(equalizer, group, editor)
+    return editor.finished()
 
 
 def _groups(graph: Graph, keep_float: Collection[str]) -> list[list[Layer[Any]]]:
@@ -151,33 +148,28 @@ def _from_data(
     return _Equalizer(centre, gain)
 
 
-def _equalized(
-    group: list[Layer[Any]], equalizer: _Equalizer, rewriter: Rewriter
-) -> dict[str, list[Node]]:
-    """What takes the place of each layer."""
+def _apply(equalizer: _Equalizer, group: list[Layer[Any]], editor: Editor) -> None:
     centre, gain = equalizer.centre.astype(np.float64), equalizer.gain.astype(np.float64)
     steps = [("centre", "subtract", centre)] if centre.any() else []
     steps.append(("equalize", "multiply", gain))
     operands: dict[str, str] = {}
     weights: dict[str, str] = {}
-    replaced = {}
     for layer in group:
         nodes, inputs = [], dict(layer.node.inputs)
         if (source := layer.tensor("input")) not in operands:
             operands[source] = source
             for word, op, constant in steps:
                 name = f"{layer.node.name}.{word}"
-                ports = {"left": operands[source], "right": rewriter.constant(name, constant)}
-                operands[source] = rewriter.tensor(f"{name}.output")
+                ports = {"left": operands[source], "right": editor.constant(constant, name).name}
+                operands[source] = editor.tensor(f"{name}.output")
                 nodes.append(Node(name, op, ports, {"output": operands[source]}))
         inputs["input"] = operands[source]
         for port, matrix in input_matrices(layer).items():
             if (old := layer.tensor(port)) not in weights:
-                weights[old] = rewriter.constant(old, matrix.scaled(1 / gain).weights)
+                weights[old] = editor.constant(matrix.scaled(1 / gain).weights, old).name
             inputs[port] = weights[old]
             if centre.any():
                 bias = _BIAS_PORTS[port]
                 shifted = matrix.sums(centre) + (layer.constant(bias) if layer.has(bias) else 0)
-                inputs[bias] = rewriter.constant(f"{layer.node.name}.{bias}", shifted)
-        replaced[layer.node.name] = [*nodes, replace(layer.node, inputs=inputs)]
-    return replaced
+                inputs[bias] = editor.constant(shifted, f"{layer.node.name}.{bias}").name
+        editor.substitute(layer.node, [*nodes, replace(layer.node, inputs=inputs)])

@@ -10,10 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lstmc.building.draft import Operand, Value
-from lstmc.building.editor import Editor, LocalRule, Replacements
-from lstmc.building.rewrite import Rewriter, everywhere
+from lstmc.building.editor import Editor, LocalRule, Replacements, everywhere
 from lstmc.building.scales import dequantized, quantized
-from lstmc.graph import Graph, Node
+from lstmc.graph import Graph, State
 from lstmc.ops import Layer, bind
 from lstmc.ops.activations import IDENTITY, Activation
 from lstmc.ops.fixed_point import clamp_of
@@ -203,32 +202,18 @@ def _integer_lstm(layer: Layer[Any], editor: Editor) -> Replacements | None:
 
 def _with_integer_state(graph: Graph) -> Graph:
     """A state that is only ever quantized is kept as those integers."""
-    rewriter, nodes = Rewriter(graph), list(graph.nodes)
-    inputs, state = dict(graph.inputs), dict(graph.state)
+    editor = Editor(graph)
     for name, kept in graph.state.items():
         if [node.op for node in graph.consumers[name]] != ["quantize"] or name in graph.roots:
             continue
         [reader] = graph.consumers[name]
         if not (scale := scale_of(bind(reader, graph.types, graph.constants))):
             continue
-        kind, source = inputs[name], rewriter.tensor(f"{name}.next")
+        kind, source = graph.inputs[name], editor.tensor(f"{name}.next")
         start = graph.constants[kept.initial] if kept.initial else np.zeros(kind.shape)
-        initial = scale.integers(start)
-        inputs[name] = replace(kind, dtype=scale.element)
-        state[name] = replace(
-            kept,
-            source=source,
-            initial=rewriter.constant(f"{name}.initial", initial) if initial.any() else None,
-        )
-        nodes[nodes.index(reader)] = replace(reader, op="reshape", attributes={"shape": kind.shape})
-        nodes.append(
-            Node(
-                reader.name,
-                "quantize",
-                {"input": kept.source},
-                {"output": source},
-                reader.attributes,
-            )
-        )
-    rewriter.graph = replace(graph, inputs=inputs, state=state)
-    return rewriter.finish(nodes)
+        integers = scale.integers(start)
+        initial = editor.constant(integers, f"{name}.initial").name if integers.any() else None
+        editor.redefine_state(name, replace(kind, dtype=scale.element), State(source, initial))
+        editor.substitute(reader, [replace(reader, op="reshape", attributes={"shape": kind.shape})])
+        editor.append([replace(reader, inputs={"input": kept.source}, outputs={"output": source})])
+    return editor.finished()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lstmc.building.rewrite import Rewriter
+from lstmc.building.editor import Editor
 from lstmc.golden import evaluate_layer, widened
 from lstmc.graph import Array, Graph, Node
 from lstmc.ops import Layer, bind
@@ -89,17 +89,19 @@ def _absorbed(graph: Graph, tensor: str, chain: list[Layer[Any]]) -> Graph:
         "offset": tuple(offsets.astype(np.float32).tolist()),
         "axis": axes[0] if axes else None,
     }
-    rewriter = Rewriter(graph)
+    editor = Editor(graph)
     nodes: list[Node] = [replace(quantize.node, attributes=attributes)]
     nodes += [layer.node for layer in moves]
-    tensors = [tensor, *(rewriter.tensor(f"{tensor}.integers") for _ in moves)]
+    tensors = [tensor, *(editor.tensor(f"{tensor}.integers") for _ in moves)]
     tensors.append(quantize.tensor("output"))
     rewired = [
         replace(node, inputs={"input": tensors[index]}, outputs={"output": tensors[index + 1]})
         for index, node in enumerate(nodes)
     ]
-    replaced = {layer.node.name for layer in chain}
-    return rewriter.finish([*rewired, *(n for n in graph.nodes if n.name not in replaced)])
+    for layer in chain:
+        editor.substitute(layer.node, [])
+    editor.prepend(rewired)
+    return editor.finished()
 
 
 def _varies(values: Array, axis: int) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from lstmc.building.rewrite import Rewriter, Rule, everywhere, rewrite
+from lstmc.building.editor import Editor, everywhere
 from lstmc.graph import FLOAT32, Array, Fault, Graph, ModelError, Node
 from lstmc.ops import OPERATIONS, Layer
 from lstmc.ops.lookup import Indexing
@@ -44,13 +44,24 @@ class Narrowing:
         self._stored = [precision for precision in get_args(Precision) if precision in graph.stored]
         if self.wanted == "f32" and not self._stored:
             return graph
-        rules: dict[str, Rule] = dict.fromkeys(MATRICES, self._product)
-        rules |= {name: self._table for name, op in OPERATIONS.items() if isinstance(op, Indexing)}
-        rules["depthwise_convolution"] = self._depthwise
-        narrowed = everywhere(lambda part: rewrite(part, rules), graph)
+        narrowed = everywhere(self._narrowed, graph)
         if self._faults:
             raise ModelError(self._faults)
         return narrowed
+
+    def _narrowed(self, graph: Graph) -> Graph:
+        editor = Editor(graph)
+        for layer in editor.layers():
+            nodes = None
+            if layer.node.op == "depthwise_convolution" or is_depthwise(layer):
+                self._depthwise(layer)
+            elif layer.node.op in MATRICES:
+                nodes = self._product(layer, editor)
+            elif isinstance(OPERATIONS[layer.node.op], Indexing):
+                nodes = self._table(layer, editor)
+            if nodes:
+                editor.substitute(layer.node, nodes)
+        return editor.finished()
 
     def _choose(self, layer: Layer[Any], matrices: dict[str, Array]) -> Precision:
         """The precision of matrices that multiply the same operands."""
@@ -95,28 +106,24 @@ class Narrowing:
             and not any(misfit(matrix, "half") for matrix in matrices)
         )
 
-    def _product(self, layer: Layer[Any], rewriter: Rewriter) -> list[Node] | None:
+    def _product(self, layer: Layer[Any], editor: Editor) -> list[Node] | None:
         inputs, attributes = dict(layer.node.inputs), dict(layer.node.attributes)
-        if is_depthwise(layer):
-            self._depthwise(layer, rewriter)
-            return None
         for attribute, ports in MATRICES[layer.node.op].items():
             matrices = {port: layer.constant(port) for port in ports if layer.has(port)}
             if not matrices or (precision := self._choose(layer, matrices)) == "f32":
                 continue
             narrow = {port: rounded(matrix, precision) for port, matrix in matrices.items()}
-            inputs |= {
-                p: rewriter.constant(f"{layer.tensor(p)}.narrow", m) for p, m in narrow.items()
-            }
+            for port, matrix in narrow.items():
+                inputs[port] = editor.constant(matrix, f"{layer.tensor(port)}.narrow").name
             attributes[attribute] = "half" if self._sums_in_half(narrow.values()) else precision
         changed = inputs != layer.node.inputs
         return [replace(layer.node, inputs=inputs, attributes=attributes)] if changed else None
 
-    def _depthwise(self, layer: Layer[Any], _: Rewriter) -> None:
+    def _depthwise(self, layer: Layer[Any]) -> None:
         if self.wanted != "f32" and not is_kept(layer.node.name, self.keep_float):
             self._note(layer, "its depthwise weights are too few to gain from a narrower type")
 
-    def _table(self, layer: Layer[Any], rewriter: Rewriter) -> list[Node] | None:
+    def _table(self, layer: Layer[Any], editor: Editor) -> list[Node] | None:
         """Looks up the narrow rows, and widens only those."""
         operation = OPERATIONS[layer.node.op]
         assert isinstance(operation, Indexing)
@@ -130,8 +137,8 @@ class Narrowing:
         name, nodes, rows = layer.node.name, list[Node](), rounded(rows, precision)
 
         def look_up(label: str, content: Array) -> str:
-            stored = rewriter.constant(f"{label}.table", content.reshape(*table.shape[:-1], -1))
-            inputs, result = {**layer.node.inputs, lookup.table: stored}, rewriter.tensor(label)
+            stored = editor.constant(content.reshape(*table.shape[:-1], -1), f"{label}.table")
+            inputs, result = {**layer.node.inputs, lookup.table: stored.name}, editor.tensor(label)
             nodes.append(replace(layer.node, name=label, inputs=inputs, outputs={"output": result}))
             return result
 
@@ -141,7 +148,7 @@ class Narrowing:
             return [*nodes, Node(f"{name}.widen", "widen", *widen)]
 
         def apply(label: str, op: str, inputs: dict[str, str], **attributes: str) -> str:
-            result = rewriter.tensor(label)
+            result = editor.tensor(label)
             nodes.append(Node(label, op, inputs, {"output": result}, attributes))
             return result
 
