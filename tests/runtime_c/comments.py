@@ -2,7 +2,7 @@
 
 import re
 
-from lstmc.emit.render import runtime_file
+from lstmc.emit.runtime import runtime_file
 
 
 def stated(header, phrase, function=None):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from lstmc.emit.kernels.lstm_cell import SIGMOID_SCALES
-from lstmc.emit.render import runtime_file
+from lstmc.emit.runtime import runtime_file
 from lstmc.ops import fixed_point
 from lstmc.targets import TARGETS
 from tests.runtime_c.comments import stated

@@ -7,23 +7,27 @@
 
 #define LSTMC_LANES 4
 #if defined(LSTMC_PORTABLE)
-#include "lstmc_portable.h"
+#define LSTMC_VECTOR_HEADER "lstmc_portable.h"
 #elif defined(__aarch64__) && defined(__ARM_NEON)
-#include "lstmc_neon64.h"
+#define LSTMC_VECTOR_HEADER "lstmc_neon64.h"
 #else
 #error "bytes.c needs AArch64 NEON: compile it with aarch64-linux-gnu-gcc -mcpu=cortex-a76, or define LSTMC_PORTABLE for plain C"
 #endif
-#include "lstmc_burst.h"
-#include "lstmc_math.h"
-#include "lstmc_sigmoid.h"
+#define LSTMC_DOT_HEADER "lstmc_dot_sdot.h"
+#define LSTMC_INTS_HEADER "lstmc_ints_neon.h"
+#define LSTMC_SIGMOID_HEADER "lstmc_sigmoid.h"
+
+#include LSTMC_VECTOR_HEADER
+#if LSTMC_RUNTIME != 1 || LSTMC_REVISION < 1
+#error "The runtime headers come from another version of lstmc: generate bytes into a folder of its own"
+#endif
 #include "lstmc_activations.h"
+#include "lstmc_burst.h"
 #include "lstmc_cell.h"
 #include "lstmc_dot_sdot.h"
 #include "lstmc_int8_rows.h"
-
-#if LSTMC_RUNTIME != 1
-#error "The runtime headers come from another version of lstmc: generate bytes into a folder of its own"
-#endif
+#include "lstmc_math.h"
+#include "lstmc_sigmoid.h"
 
 extern LSTMC_HIDDEN const float bytes_w_lstm_bias[32];
 extern LSTMC_HIDDEN const int8_t bytes_w_lstm_input_weights[256];
@@ -48,7 +52,6 @@ LSTMC_LAYER void bytes_lstm(const float *input, float *output, float *gates, int
 
     memset(hidden, 0, 8 * sizeof *hidden);
     memset(cell, 0, 8 * sizeof *cell);
-
     for (ptrdiff_t step = 0; step < 6; step++) {
         float *const sums = gates + step % 4 * 32;
 

@@ -7,23 +7,27 @@
 
 #define LSTMC_LANES 4
 #if defined(LSTMC_PORTABLE)
-#include "lstmc_portable.h"
+#define LSTMC_VECTOR_HEADER "lstmc_portable.h"
 #elif defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2)
-#include "lstmc_helium.h"
+#define LSTMC_VECTOR_HEADER "lstmc_helium.h"
 #else
 #error "calibrated.c needs Helium: compile it with arm-none-eabi-gcc -mcpu=cortex-m55 -mthumb -mfloat-abi=hard, or define LSTMC_PORTABLE for plain C"
 #endif
-#include "lstmc_burst.h"
-#include "lstmc_math.h"
-#include "lstmc_sigmoid.h"
-#include "lstmc_activations.h"
-#include "lstmc_ints_helium.h"
-#include "lstmc_fixed_vectors.h"
-#include "lstmc_dot_helium.h"
+#define LSTMC_DOT_HEADER "lstmc_dot_helium.h"
+#define LSTMC_INTS_HEADER "lstmc_ints_helium.h"
+#define LSTMC_SIGMOID_HEADER "lstmc_sigmoid.h"
 
-#if LSTMC_RUNTIME != 1
+#include LSTMC_VECTOR_HEADER
+#if LSTMC_RUNTIME != 1 || LSTMC_REVISION < 1
 #error "The runtime headers come from another version of lstmc: generate calibrated into a folder of its own"
 #endif
+#include "lstmc_activations.h"
+#include "lstmc_burst.h"
+#include "lstmc_dot_helium.h"
+#include "lstmc_fixed_vectors.h"
+#include "lstmc_ints_helium.h"
+#include "lstmc_math.h"
+#include "lstmc_sigmoid.h"
 
 extern LSTMC_HIDDEN const float calibrated_w_lstm_quantize_scale[1];
 extern LSTMC_HIDDEN const int32_t calibrated_w_lstm_quantize_zero_point[1];
@@ -67,7 +71,6 @@ LSTMC_LAYER void calibrated_lstm(const int8_t *input, int8_t *output, int32_t *g
 
     memset(hidden, -40, 8 * sizeof *hidden);
     memset(cell, 0, 8 * sizeof *cell);
-
     for (ptrdiff_t step = 0; step < 6; step++) {
         int16_t *const c = cell;
 

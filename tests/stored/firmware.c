@@ -7,21 +7,25 @@
 
 #define LSTMC_LANES 1
 #if defined(LSTMC_PORTABLE)
-#include "lstmc_portable.h"
+#define LSTMC_VECTOR_HEADER "lstmc_portable.h"
 #elif defined(__arm__) && defined(__ARM_FP) && defined(__ARM_FEATURE_FMA)
-#include "lstmc_fpu.h"
+#define LSTMC_VECTOR_HEADER "lstmc_fpu.h"
 #else
 #error "firmware.c needs scalar FPU: compile it with arm-none-eabi-gcc -mcpu=cortex-m4 -mthumb -mfpu=fpv4-sp-d16 -mfloat-abi=hard, or define LSTMC_PORTABLE for plain C"
 #endif
-#include "lstmc_burst.h"
-#include "lstmc_math.h"
-#include "lstmc_sigmoid.h"
-#include "lstmc_activations.h"
-#include "lstmc_cell.h"
+#define LSTMC_DOT_HEADER "lstmc_dot_dsp.h"
+#define LSTMC_INTS_HEADER "lstmc_ints.h"
+#define LSTMC_SIGMOID_HEADER "lstmc_sigmoid.h"
 
-#if LSTMC_RUNTIME != 1
+#include LSTMC_VECTOR_HEADER
+#if LSTMC_RUNTIME != 1 || LSTMC_REVISION < 1
 #error "The runtime headers come from another version of lstmc: generate firmware into a folder of its own"
 #endif
+#include "lstmc_activations.h"
+#include "lstmc_burst.h"
+#include "lstmc_cell.h"
+#include "lstmc_math.h"
+#include "lstmc_sigmoid.h"
 
 extern LSTMC_HIDDEN const float firmware_w_lstm_bias[32];
 extern LSTMC_HIDDEN const float firmware_w_lstm_input_weights[256];
@@ -38,7 +42,6 @@ LSTMC_LAYER void firmware_lstm(const float *input, float *output, float *gates, 
 
     memset(hidden, 0, 8 * sizeof *hidden);
     memset(cell, 0, 8 * sizeof *cell);
-
     for (ptrdiff_t step = 0; step < 6; step++) {
         float *const sums = gates + step % 4 * 32;
 

@@ -7,24 +7,28 @@
 
 #define LSTMC_LANES 4
 #if defined(LSTMC_PORTABLE)
-#include "lstmc_portable.h"
+#define LSTMC_VECTOR_HEADER "lstmc_portable.h"
 #elif defined(__aarch64__) && defined(__ARM_NEON)
-#include "lstmc_neon64.h"
+#define LSTMC_VECTOR_HEADER "lstmc_neon64.h"
 #else
 #error "network.c needs AArch64 NEON: compile it with aarch64-linux-gnu-gcc -mcpu=cortex-a76, or define LSTMC_PORTABLE for plain C"
 #endif
-#include "lstmc_burst.h"
-#include "lstmc_math.h"
-#include "lstmc_sigmoid.h"
-#include "lstmc_activations.h"
-#include "lstmc_elementwise.h"
-#include "lstmc_fold.h"
-#include "lstmc_cell.h"
-#include "lstmc_normalize.h"
+#define LSTMC_DOT_HEADER "lstmc_dot_sdot.h"
+#define LSTMC_INTS_HEADER "lstmc_ints_neon.h"
+#define LSTMC_SIGMOID_HEADER "lstmc_sigmoid.h"
 
-#if LSTMC_RUNTIME != 1
+#include LSTMC_VECTOR_HEADER
+#if LSTMC_RUNTIME != 1 || LSTMC_REVISION < 1
 #error "The runtime headers come from another version of lstmc: generate network into a folder of its own"
 #endif
+#include "lstmc_activations.h"
+#include "lstmc_burst.h"
+#include "lstmc_cell.h"
+#include "lstmc_elementwise.h"
+#include "lstmc_fold.h"
+#include "lstmc_math.h"
+#include "lstmc_normalize.h"
+#include "lstmc_sigmoid.h"
 
 extern LSTMC_HIDDEN const float network_w_conv_weights[96];
 extern LSTMC_HIDDEN const float network_w_conv_bias[8];
@@ -186,7 +190,6 @@ LSTMC_LAYER void network_lstm(const float *input, float *output, float *gates, f
 
     memset(hidden, 0, 8 * sizeof *hidden);
     memset(cell, 0, 8 * sizeof *cell);
-
     for (ptrdiff_t step = 0; step < 4; step++) {
         float *const sums = gates + step % 4 * 32;
 

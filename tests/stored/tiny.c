@@ -7,21 +7,25 @@
 
 #define LSTMC_LANES 4
 #if defined(LSTMC_PORTABLE)
-#include "lstmc_portable.h"
+#define LSTMC_VECTOR_HEADER "lstmc_portable.h"
 #elif defined(__aarch64__) && defined(__ARM_NEON)
-#include "lstmc_neon64.h"
+#define LSTMC_VECTOR_HEADER "lstmc_neon64.h"
 #else
 #error "tiny.c needs AArch64 NEON: compile it with aarch64-linux-gnu-gcc -mcpu=cortex-a53, or define LSTMC_PORTABLE for plain C"
 #endif
-#include "lstmc_burst.h"
-#include "lstmc_math.h"
-#include "lstmc_sigmoid.h"
-#include "lstmc_activations.h"
-#include "lstmc_cell.h"
+#define LSTMC_DOT_HEADER "lstmc_dot_neon.h"
+#define LSTMC_INTS_HEADER "lstmc_ints_neon.h"
+#define LSTMC_SIGMOID_HEADER "lstmc_sigmoid.h"
 
-#if LSTMC_RUNTIME != 1
+#include LSTMC_VECTOR_HEADER
+#if LSTMC_RUNTIME != 1 || LSTMC_REVISION < 1
 #error "The runtime headers come from another version of lstmc: generate tiny into a folder of its own"
 #endif
+#include "lstmc_activations.h"
+#include "lstmc_burst.h"
+#include "lstmc_cell.h"
+#include "lstmc_math.h"
+#include "lstmc_sigmoid.h"
 
 extern LSTMC_HIDDEN const float tiny_w_lstm_bias[16];
 extern LSTMC_HIDDEN const float tiny_w_lstm_weights[96];
@@ -40,7 +44,6 @@ LSTMC_LAYER void tiny_lstm(const float *input, const float *output_state_in, con
     if (cell != cell_state_in) {
         memcpy(cell, cell_state_in, 4 * sizeof *cell);
     }
-
     float *const sums = gates;
 
     /* The gates' sums, gate after gate: input, forget, cell, output. */

@@ -11,6 +11,18 @@ class Vector:
     offset: int
     partial: int | None
 
+    def load(self, address: "Address") -> str:
+        """The expression for these floats of the pass that starts at `address`."""
+        if self.partial:
+            return f"lstmc_load_first({address + self.offset}, {self.partial})"
+        return f"lstmc_load({address + self.offset})"
+
+    def store(self, address: "Address", value: str) -> str:
+        """The statement that writes them."""
+        if self.partial:
+            return f"lstmc_store_first({address + self.offset}, {value}, {self.partial});"
+        return f"lstmc_store({address + self.offset}, {value});"
+
 
 @dataclass(frozen=True)
 class Loop:
@@ -25,6 +37,15 @@ class Loop:
     @property
     def passes(self) -> int:
         return (self.stop - self.start) // self.step
+
+    @property
+    def head(self) -> str | None:
+        """What stands before the body's brace."""
+        if self.passes <= 1:
+            return None
+        name = self.name
+        advance = f"{name}++" if self.step == 1 else f"{name} += {self.step}"
+        return f"for (ptrdiff_t {name} = {self.start}; {name} < {self.stop}; {advance})"
 
     @property
     def vectors(self) -> list[Vector]:

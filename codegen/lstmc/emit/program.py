@@ -131,17 +131,16 @@ class Program:
         self.calls = self._calls(self._model_frame())
 
     @property
+    def sigmoid_header(self) -> str:
+        return _ACTIVATION_HEADERS[self.settings.activations]
+
+    @property
     def headers(self) -> list[str]:
-        """The runtime headers after the vector layer's, each after those that it needs."""
-        activations = _ACTIVATION_HEADERS[self.settings.activations]
-        own = (header for function in self.functions for header in function.step.kernel.headers)
-        return [
-            "lstmc_burst.h",
-            "lstmc_math.h",
-            activations,
-            "lstmc_activations.h",
-            *dict.fromkeys(own),
-        ]
+        """The runtime headers that the layers use, beside the vector layer."""
+        headers = {"lstmc_activations.h", "lstmc_burst.h", "lstmc_math.h", self.sigmoid_header}
+        for function in self.functions:
+            headers.update(function.step.kernel.headers)
+        return sorted(headers)
 
     @property
     def shared_arguments(self) -> list[tuple[Argument, Argument]]:

@@ -1,16 +1,16 @@
 """The one Jinja environment, and the files of a generated folder."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
-from importlib import resources
 from typing import Any
 
 import jinja2
 
 from lstmc.emit import c_text
+from lstmc.emit.indentation import Indentation, indented
 from lstmc.emit.loops import Address
 from lstmc.emit.program import Program
+from lstmc.emit.runtime import runtime_file, with_includes
 from lstmc.emit.self_test import SelfTest, checksum
 from lstmc.graph import Array, format_shape
 from lstmc.version import VERSION
@@ -25,19 +25,7 @@ def _lines_of(array: Array) -> Iterator[str]:
     for start in range(0, array.size, _VALUES_PER_BLOCK):
         values = c_text.literals(array.flat[start : start + _VALUES_PER_BLOCK])
         lines = (", ".join(values[at : at + per_line]) for at in range(0, len(values), per_line))
-        yield ",\n    ".join(lines)
-
-
-def _indent_by_braces(source: str) -> str:
-    """Templates indent for their own nesting; the reader wants the C's."""
-    depth, lines = 0, []
-    for line in map(str.strip, source.splitlines()):
-        outdented = line.startswith(("#", "}")) and (depth if line.startswith("#") else 1)
-        lines.append(
-            "    " * (depth - outdented) + " " * line.startswith("* ") + line if line else ""
-        )
-        depth += line.count("{") - line.count("}")
-    return re.sub(r"(?<=\{\n)\n+|(?<=\n)\n+(?= *\})|(?<=\n\n)\n+", "", "\n".join(lines))
+        yield ",\n".join(lines)
 
 
 @cache
@@ -45,6 +33,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("lstmc.templates", ""),
         undefined=jinja2.StrictUndefined,
+        extensions=[Indentation],
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
@@ -55,7 +44,7 @@ def _environment() -> jinja2.Environment:
         "checksum": checksum,
         "comment": c_text.comment,
         "float_literal": c_text.float_literal,
-        "indent_by_braces": _indent_by_braces,
+        "indented": indented,
         "lines_of": _lines_of,
         "shape": format_shape,
     }
@@ -65,18 +54,6 @@ def _environment() -> jinja2.Environment:
 
 def render(template: str, **values: Any) -> str:
     return _environment().get_template(f"{template}.jinja").render(template=template, **values)
-
-
-def runtime_file(name: str) -> bytes:
-    return resources.files("lstmc.runtime_c").joinpath(name).read_bytes()
-
-
-def _with_includes(headers: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-    """These runtime headers, and those that they include."""
-    for header in headers:
-        text = runtime_file(header)
-        yield header, text
-        yield from _with_includes(re.findall(r'^#include "(.+)"', text.decode(), re.MULTILINE))
 
 
 def render_sources(
@@ -91,7 +68,9 @@ def render_sources(
         "CMakeLists.txt": "CMakeLists.txt",
     }
     headers = ["lstmc_portable.h", target.isa.header, *program.headers]
-    runtime = dict(_with_includes(headers + ["lstmc_self_test.h"] * bool(self_test)))
+    if self_test:
+        headers.append("lstmc_self_test.h")
+    runtime = {header: runtime_file(header) for header in sorted(with_includes(headers))}
     values = {
         "program": program,
         "name": name,

@@ -5,14 +5,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import resources
 from pathlib import Path
 
+from lstmc.emit.runtime import RUNTIME
 from lstmc.graph import ToolError, refusal
 from lstmc.host.tools import require, run_tool, split_words, users_command
 from lstmc.targets import Board, Target
 
-_BOARD_FILES = Path(str(resources.files("lstmc.runtime_c"))) / "board"
+_BOARD_FILES = RUNTIME / "board"
 # With no console of QEMU's own, semihosting has the standard streams to itself.
 _SEMIHOSTED = ("-nodefaults", "-nic", "none", "-display", "none", "-semihosting")
 _OVERFLOW = re.compile(r"region .(\w+). overflowed by (\d+) byte")

@@ -10,7 +10,7 @@ import numpy as np
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
-from lstmc.emit.render import runtime_file
+from lstmc.emit.runtime import runtime_file
 from lstmc.graph import Array, ToolError
 from lstmc.host.executable import Executable
 from lstmc.host.tools import require, run_tool
@@ -101,7 +101,7 @@ def _plugin(executable: Executable) -> Path:
         assert emulator is not None
         release = re.search(rb"version (\d+)", run_tool([require(emulator), "--version"]))
         version = 2 if release and int(release[1]) >= _FIRST_QEMU_OF_VERSION_2 else 1
-        source.write_bytes(runtime_file("host/trace_plugin.c"))
+        source.write_bytes(runtime_file("trace_plugin.c"))
         flags = ("-O2", "-shared", "-fPIC", f"-DPLUGIN_VERSION={version}")
         run_tool([require(TARGETS["portable"].compiler), *flags, source, "-o", plugin])
     return plugin

@@ -216,10 +216,11 @@ def test_a_core_without_an_fpu_is_a_compile_error_that_names_the_flag(tmp_path, 
         run_tool([*compiler, "-fsyntax-only", tmp_path / "kws.c"])
 
 
-def test_another_versions_runtime_is_a_compile_error(tmp_path):
+@pytest.mark.parametrize("macro", ["LSTMC_RUNTIME", "LSTMC_REVISION"])
+def test_another_versions_runtime_is_a_compile_error(tmp_path, macro):
     network().compile(name="kws", target="portable").generate(tmp_path)
     base = tmp_path / "lstmc_base.h"
-    base.write_text(re.sub(r"define LSTMC_RUNTIME \d+", "define LSTMC_RUNTIME 0", base.read_text()))
+    base.write_text(re.sub(rf"define {macro} \d+", f"define {macro} 0", base.read_text()))
     with pytest.raises(lstmc.ToolError, match="another version of lstmc"):
         run_tool(["cc", "-fsyntax-only", tmp_path / "kws.c"])
 

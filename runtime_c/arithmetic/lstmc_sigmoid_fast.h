@@ -1,0 +1,42 @@
+/* lstmc runtime: the cheaper tanh and logistic function of --activations fast, as fractions.
+ *
+ *     tanh x = z (z^2 + a) / ((z^2 + b) z^2 + c),  z = LSTMC_TANH_SCALE * x,
+ * a minimax fit of degree 3/4 on |x| <= 4.17, pinned to 1 there and held beyond. The worst errors
+ * are 5.8e-4 for tanh (at 2.56) and half that for the logistic function.
+ */
+#ifndef LSTMC_SIGMOID_FAST_H
+#define LSTMC_SIGMOID_FAST_H
+
+#include "lstmc_base.h"
+#include LSTMC_VECTOR_HEADER
+#include "lstmc_math.h"
+
+/* What the functions below want their argument multiplied by. An LSTM's weights hold it already. */
+#define LSTMC_TANH_SCALE 0x1.2e4468p-4f
+#define LSTMC_SIGMOID_SCALE (0.5f * LSTMC_TANH_SCALE)
+
+typedef struct {
+    lstmc_vec top, bottom;
+} lstmc_fraction;
+
+LSTMC_INLINE lstmc_fraction lstmc_tanh_fraction(lstmc_vec scaled)
+{
+    LSTMC_ADDEND(c, 0x1.53d296p-8f);
+    const lstmc_vec z = lstmc_clip(scaled, 0x1.0b09fap+2f * LSTMC_TANH_SCALE);
+    const lstmc_vec square = lstmc_multiply(z, z);
+    const lstmc_fraction tangent = {
+        lstmc_multiply(z, lstmc_add(square, lstmc_splat(0x1.1f256p-4f))),
+        lstmc_fma(c, square, lstmc_add(square, lstmc_splat(0x1.8b5a46p-2f))),
+    };
+    return tangent;
+}
+
+/* (1 + tanh(x / 2)) / 2 */
+LSTMC_INLINE lstmc_fraction lstmc_sigmoid_fraction(lstmc_vec scaled)
+{
+    const lstmc_fraction t = lstmc_tanh_fraction(scaled);
+    const lstmc_fraction sigmoid = {lstmc_add(t.top, t.bottom), lstmc_add(t.bottom, t.bottom)};
+    return sigmoid;
+}
+
+#endif

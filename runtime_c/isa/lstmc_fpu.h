@@ -1,0 +1,20 @@
+/* lstmc runtime: the vector layer for a scalar FPU: the plain C one, over the FPU's own instructions. */
+#ifndef LSTMC_FPU_H
+#define LSTMC_FPU_H
+
+/* GCC's -Og keeps every one-lane vector in memory, at thirty times the instructions, and no macro
+ * tells it from -O2. */
+#if !defined(__clang__) && !defined(__OPTIMIZE_SIZE__) && !defined(LSTMC_DEBUG)
+#pragma GCC optimize("O2", "no-schedule-insns")
+#endif
+
+#include "lstmc_vfp.h"
+
+#include "lstmc_portable.h"
+
+/* For lstmc_burst.h. */
+#define LSTMC_BURST_REGISTER(name, number) register float name __asm__("s" #number)
+#define LSTMC_BURST_LOAD "vldmia %0!, {s12-s15}"
+#define LSTMC_AS_VECTOR(name) lstmc_splat(name)
+
+#endif
