@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 import lstmc
 from lstmc.graph import Array, Shape
-from lstmc.ops import lstm_cell as ports
+from lstmc.ops.cells import lstm as ports
 
 
 def _weights(random: np.random.Generator, cells: int, *shape: int) -> Array:

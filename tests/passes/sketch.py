@@ -7,7 +7,7 @@ import numpy as np
 from lstmc import Model
 from lstmc.building.builder import GraphBuilder
 from lstmc.graph import DTYPES, TensorType
-from lstmc.ops.lstm_cell import BIASES, GATES, INPUT_WEIGHTS, RECURRENT_WEIGHTS
+from lstmc.ops.cells.lstm import BIASES, GATES, INPUT_WEIGHTS, RECURRENT_WEIGHTS
 
 
 class Sketch(GraphBuilder):

@@ -1,6 +1,6 @@
-"""LSTM weights as PyTorch, Keras and the audio formats hold them: four gates in one matrix."""
+"""Recurrent weights as PyTorch, Keras and the audio formats hold them: gates in one matrix."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from lstmc.building.builder import GraphBuilder
 from lstmc.building.draft import Operand, Value
 from lstmc.graph import Array, Shape, TensorType, format_shape, refusal
-from lstmc.ops.lstm_cell import BIASES, GATES, INPUT_WEIGHTS, RECURRENT_WEIGHTS, STATES
+from lstmc.ops.recurrence import Recurrence
 
 
 def sized(name: str, array: Array, shape: Shape) -> Array:
@@ -22,35 +22,37 @@ def sized(name: str, array: Array, shape: Shape) -> Array:
     return array
 
 
-class LstmResult(NamedTuple):
+class RecurrentResult(NamedTuple):
     sequence: Value
-    h: Value
-    c: Value
+    # The last value of each state, the output's first.
+    states: list[Value]
 
 
 @dataclass(frozen=True)
 class StackedCell:
-    """The rows are those of the input, forget, cell and output gates, in that order."""
+    """The rows are those of the kind's gates, in its order."""
 
+    kind: type[Recurrence]
     input: Array
     recurrent: Array
     bias: Array | None = None
     projection: Array | None = None
 
     @property
-    def state_widths(self) -> tuple[int, int]:
-        """Of h and of c."""
-        return self.recurrent.shape[1], len(self.recurrent) // 4
+    def state_widths(self) -> list[int]:
+        cells = len(self.recurrent) // len(self.kind.input_ports)
+        return [self.recurrent.shape[1], *(cells for _ in self.kind.states[1:])]
 
     @property
     def ports(self) -> dict[str, Operand]:
+        kind, ports = self.kind, dict[str, Operand]()
         bias = np.zeros(len(self.input), np.float32) if self.bias is None else self.bias
-        families = (INPUT_WEIGHTS, self.input), (RECURRENT_WEIGHTS, self.recurrent), (BIASES, bias)
-        ports: dict[str, Operand] = {
-            family[gate]: rows
-            for family, matrix in families
-            for gate, rows in zip(GATES, np.split(matrix, 4), strict=True)
-        }
+        for by_gate, rows in (
+            (kind.input_ports, self.input),
+            (kind.recurrent_ports, self.recurrent),
+            (kind.bias_ports, bias),
+        ):
+            ports.update(zip(by_gate.values(), np.split(rows, len(by_gate)), strict=True))
         return ports | {"projection_weights": self.projection}
 
     def run(
@@ -60,13 +62,15 @@ class StackedCell:
         initial: Sequence[Value] = (),
         mask: Value | None = None,
         **attributes: Any,
-    ) -> LstmResult:
-        """Add an `lstm` node, batch first unless told otherwise. `initial` is h and c, or empty."""
-        states: Mapping[str, Operand] = dict(zip(STATES, initial, strict=False))
-        ports = {"input": x, **self.ports, **states, "mask": mask}
-        outputs = ("output", *STATES.values())
-        found = builder.node("lstm", ports, outputs, **{"time_major": False, **attributes})
-        return LstmResult(*found.values())
+    ) -> RecurrentResult:
+        """Add the layer, batch first unless told otherwise. `initial` has every state, or none."""
+        ports = {"input": x, **self.ports}
+        ports.update(zip((state.initial for state in self.kind.states), initial, strict=False))
+        ports["mask"] = mask
+        outputs = ["output", *(state.final for state in self.kind.states)]
+        attributes.setdefault("time_major", False)
+        sequence, *states = builder.node(self.kind.name, ports, outputs, **attributes).values()
+        return RecurrentResult(sequence, states)
 
     def run_carried(
         self,
@@ -75,18 +79,18 @@ class StackedCell:
         start: Sequence[Array] = (),
         mask: Value | None = None,
         **attributes: Any,
-    ) -> LstmResult:
+    ) -> RecurrentResult:
         """`run`, with the state kept in the context. A reset restores `start`, or else zero."""
         batch = x.shape[1 if attributes.get("time_major") else 0]
         states = [
-            builder.state_input(f"{builder.label}.{name}", TensorType((batch, width)))
-            for name, width in zip("hc", self.state_widths, strict=True)
+            builder.state_input(f"{builder.label}.{state.letter}", TensorType((batch, width)))
+            for state, width in zip(self.kind.states, self.state_widths, strict=True)
         ]
         result = self.run(builder, x, states, mask, **attributes)
-        stored = [
-            builder.constant(np.broadcast_to(row, state.shape), f"{state.name}.initial")
-            for state, row in zip(states, start, strict=False)
-        ]
-        for state, source, initial in zip(states, result[1:], stored or (None, None), strict=True):
-            builder.carry(state, source, initial)
+        for index, state in enumerate(states):
+            initial = None
+            if start:
+                rows = np.broadcast_to(start[index], state.shape)
+                initial = builder.constant(rows, f"{state.name}.initial")
+            builder.carry(state, result.states[index], initial)
         return result

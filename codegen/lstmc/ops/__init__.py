@@ -9,10 +9,8 @@ from lstmc.ops import (
     elementwise,
     fused,
     integer,
-    integer_lstm,
     layout,
     lookup,
-    lstm,
     normalization,
     precision,
     products,
@@ -23,12 +21,24 @@ from lstmc.ops import (
     scan,
 )
 from lstmc.ops.base import Cost, Layer, Operation
-from lstmc.ops.lstm_cell import Cell
+from lstmc.ops.cells import KINDS
+from lstmc.ops.recurrence import Recurrence
+from lstmc.ops.recurrent import Bidirectional, IntegerRecurrent, Recurrent
 
-__all__ = ["OPERATIONS", "Cost", "Layer", "Operation", "bind", "layers", "time_steps"]
+__all__ = [
+    "OPERATIONS",
+    "RECURRENT",
+    "Cost",
+    "Layer",
+    "Operation",
+    "as_recurrence",
+    "bind",
+    "layers",
+    "recurrence_of",
+    "time_steps",
+]
 
 _FAMILIES = (
-    lstm,
     products,
     convolution,
     resampling,
@@ -43,12 +53,30 @@ _FAMILIES = (
     scan,
     precision,
     integer,
-    integer_lstm,
 )
 
-OPERATIONS: dict[str, Operation[Any]] = {
-    operation.name: operation for family in _FAMILIES for operation in family.OPERATIONS
-}
+_ALL: list[Operation[Any]] = [
+    *map(Recurrent, KINDS),
+    *map(Bidirectional, KINDS),
+    *(operation for family in _FAMILIES for operation in family.OPERATIONS),
+    *(IntegerRecurrent(kind, fixed) for kind, fixed in KINDS.items()),
+]
+OPERATIONS = {operation.name: operation for operation in _ALL}
+# The recurrent operations of one direction, in floats.
+RECURRENT = tuple(kind.name for kind in KINDS)
+
+
+def recurrence_of(layer: Layer[Any]) -> Recurrence | None:
+    """For a recurrent layer of one direction, in floats or in integers."""
+    operation = OPERATIONS[layer.node.op]
+    return operation.kind(layer) if isinstance(operation, Recurrent) else None
+
+
+def as_recurrence(layer: Layer[Any]) -> Recurrence:
+    """`recurrence_of`, for a layer that is known to be one."""
+    found = recurrence_of(layer)
+    assert found is not None
+    return found
 
 
 def bind(node: Node, types: Mapping[str, TensorType], constants: Mapping[str, Array]) -> Layer[Any]:
@@ -68,8 +96,8 @@ def time_steps(graph: Graph) -> int:
     """The steps of the longest recurrence in one call."""
 
     def steps(layer: Layer[Any]) -> int:
-        if layer.node.op.endswith("lstm"):
-            return Cell(layer).steps_and_batch[0]
+        if isinstance(operation := OPERATIONS[layer.node.op], Recurrent | Bidirectional):
+            return operation.kind(layer).steps_and_batch[0]
         if layer.node.body is None:
             return 1
         return int(

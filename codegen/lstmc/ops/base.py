@@ -150,6 +150,8 @@ class Operation(ABC, Generic[A]):
     has_body = False
     # Whether `check` and `infer` can work around weights whose tensors do not exist.
     tolerates_unknown_weights = False
+    # The attributes that choose a precision, each with the ports of the matrices that it governs.
+    matrices: Mapping[str, tuple[str, ...]] = {}
 
     def check(self, layer: Layer[A]) -> Iterator[Fault]:
         """Every fault beyond those that the ports' and attributes' declarations catch."""

@@ -67,6 +67,7 @@ class Convolution(Filter[ConvolutionAttributes]):
 
     name = "convolution"
     attributes = ConvolutionAttributes
+    matrices = {"precision": ("weights",)}
 
     def channels(self, layer: ConvolutionLayer) -> int:
         return layer.shape("weights")[0]

@@ -41,6 +41,7 @@ class FullyConnected(Operation[FullyConnectedAttributes]):
     name = "fully_connected"
     attributes = FullyConnectedAttributes
     inputs = {"input": FLOATS, "weights": WEIGHTS, "bias": OPTIONAL_WEIGHTS}
+    matrices = {"precision": ("weights",)}
 
     def check(self, layer: DenseLayer) -> Iterator[Fault]:
         if wrong_rank := list(expect_rank(layer, "weights", 2)):

@@ -3,73 +3,46 @@
 No step then depends on the rounding of the one before it.
 """
 
-from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lstmc.graph import Array, TensorType
+from lstmc.graph import Array
 from lstmc.ops import OPERATIONS
 from lstmc.ops.base import Layer
-from lstmc.ops.lstm import Lstm
-from lstmc.ops.lstm_cell import RECURRENT_WEIGHTS, STATES, Cell
 from lstmc.ops.real_meaning import zero_point
-
-_SEQUENCES = ("input", "mask", "output")
-
-
-def is_recurrent(layer: Layer[Any]) -> bool:
-    """Whether this is a recurrent layer of one direction."""
-    return isinstance(OPERATIONS[layer.node.op], Lstm)
+from lstmc.ops.recurrent import Recurrent
 
 
-def feedback_weights(layer: Layer[Any]) -> list[str]:
-    """The matrices through which a layer's output returns to it."""
-    ports = tuple(RECURRENT_WEIGHTS.values())
-    return [layer.tensor(port) for port in layer.node.inputs if port.endswith(ports)]
-
-
-@dataclass(frozen=True)
 class SingleSteps:
     """`batch` has a row for each step of each of `whole`'s rows, in the order of running.
 
-    Its live tensors are named as its ports.
+    Its tensors are named as its ports. `states` has their types in `whole`, by their final ports.
     """
 
-    whole: Layer[Any]
-    batch: Layer[Any]
-    # The type of each state, by the port at which it leaves.
-    states: Mapping[str, TensorType]
-
-    @staticmethod
-    def of(layer: Layer[Any]) -> "SingleSteps":
-        cell, inferred = Cell(layer), OPERATIONS[layer.node.op].infer(layer)
-        steps, rows = cell.steps_and_batch
-        types = {port: kind for port, kind in inferred.items() if isinstance(kind, TensorType)}
-        states = {leaving: types[leaving] for leaving in STATES.values()}
-        outputs = {port: port for port in types}
-        types |= {entering: types[leaving] for entering, leaving in STATES.items()}
-        types["input"] = layer.type("input")
-        types = {port: t.with_shape((steps * rows, t.shape[-1])) for port, t in types.items()}
-        if layer.has("mask"):
-            types["mask"] = layer.type("mask").with_shape((steps * rows,))
-        weights = {port: name for port, name in layer.node.inputs.items() if port not in types}
-        inputs = {port: port for port in (*weights, *types) if port not in outputs}
-        constants = {port: layer.constant(port) for port in weights}
-        all_types = ChainMap(types, {port: layer.type(port) for port in weights})
-        node = replace(layer.node, inputs=inputs, outputs=outputs)
-        return SingleSteps(layer, Layer(node, layer.attributes, all_types, constants), states)
-
-    @property
-    def steps(self) -> int:
-        return Cell(self.whole).steps_and_batch[0]
-
-    @property
-    def fed_back(self) -> str:
-        """The port of the state that meets the recurrent weights."""
-        return next(iter(STATES))
+    def __init__(self, whole: Layer[Any]) -> None:
+        operation = OPERATIONS[whole.node.op]
+        assert isinstance(operation, Recurrent)
+        self.whole, self._cell, results = whole, operation.kind(whole), operation.infer(whole)
+        self.steps, batch = self._cell.steps_and_batch
+        self.states = {state.final: results[state.final] for state in self._cell.states}
+        live = {state.initial: results[state.final] for state in self._cell.states}
+        live |= {"input": whole.type("input"), **results}
+        rows = self.steps * batch
+        types = {port: kind.with_shape((rows, kind.shape[-1])) for port, kind in live.items()}
+        if whole.has("mask"):
+            types["mask"] = whole.type("mask").with_shape((rows,))
+        weights = [port for port in whole.node.inputs if port not in types]
+        types |= {port: whole.type(port) for port in weights}
+        node = replace(
+            whole.node,
+            inputs={port: port for port in types if port not in results},
+            outputs={port: port for port in results},
+        )
+        constants = {port: whole.constant(port) for port in weights}
+        self.batch = Layer(node, whole.attributes, types, constants)
 
     def operands(
         self, tensors: Mapping[str, Array], history: Mapping[str, Array]
@@ -77,11 +50,10 @@ class SingleSteps:
         """`history` has each state after every step, as [steps, batch, width]."""
         given = {port: tensors[self.whole.tensor(port)] for port in self.whole.node.inputs}
         operands = given | self._sequences(given)
-        for entering, leaving in STATES.items():
-            after = history[leaving]
-            zeros = np.full_like(after[0], zero_point(self.whole, entering))
-            before = np.concatenate([given.get(entering, zeros)[None], after[:-1]])
-            operands[entering] = before.reshape(self.batch.shape(entering))
+        for _, initial, final in self._cell.states:
+            zeros = np.full_like(history[final][0], zero_point(self.whole, initial))
+            before = np.concatenate([given.get(initial, zeros)[None], history[final][:-1]])
+            operands[initial] = before.reshape(self.batch.shape(initial))
         return operands
 
     def results(
@@ -93,11 +65,8 @@ class SingleSteps:
         return states | self._sequences(written)
 
     def _sequences(self, by_port: Mapping[str, Array]) -> dict[str, Array]:
-        rows = {}
-        for port in _SEQUENCES:
-            if port in by_port:
-                by_step = Cell(self.whole).by_step(by_port[port])
-                if self.whole.attributes.direction == "backward":
-                    by_step = by_step[::-1]
-                rows[port] = by_step.reshape(self.batch.shape(port))
-        return rows
+        return {
+            port: self._cell.by_step(by_port[port]).reshape(self.batch.shape(port))
+            for port in ("input", "mask", "output")
+            if port in by_port
+        }

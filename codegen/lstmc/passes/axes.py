@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from lstmc.graph import Shape
-from lstmc.ops import OPERATIONS, Layer
+from lstmc.ops import OPERATIONS, Layer, recurrence_of
 from lstmc.ops.elementwise import Elementwise
-from lstmc.ops.lstm_cell import STATES
 from lstmc.ops.normalization import RowWise
 from lstmc.ops.windows import Windowed
 
@@ -59,9 +58,9 @@ def _right_aligned(layer: Layer[Any], axis: int) -> FreeAxis:
 
 def _axes(layer: Layer[Any]) -> Iterator[FreeAxis]:
     op, operation = layer.node.op, OPERATIONS[layer.node.op]
-    if op == "lstm":
-        batch = int(layer.type("input").rank == 3 and layer.attributes.time_major)
-        states = dict.fromkeys((*STATES, *STATES.values()), 0)
+    if cell := recurrence_of(layer):
+        batch = 1 - cell.time_axis if layer.type("input").rank == 3 else 0
+        states = {port: 0 for state in cell.states for port in (state.initial, state.final)}
         yield {**dict.fromkeys(("input", "mask", "output"), batch), **states}
     elif not layer.has("output"):
         return

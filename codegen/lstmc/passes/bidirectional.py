@@ -1,16 +1,18 @@
-"""Lowers `bidirectional_lstm` to two `lstm` nodes, so that one kernel serves both."""
+"""Lowers a bidirectional layer to one for each direction, so that one kernel serves both."""
+
+from typing import Any
 
 import numpy as np
 
 from lstmc.building.editor import Editor
 from lstmc.graph import Graph, Node
-from lstmc.ops.lstm import BidirectionalLayer, cross_linked, directions
-from lstmc.ops.lstm_cell import AUX_WEIGHTS, CELL_PORTS, INPUT_WEIGHTS, STATES
+from lstmc.ops import OPERATIONS, RECURRENT, Layer
+from lstmc.ops.recurrent import Bidirectional
 
 
 def split_bidirectional(graph: Graph) -> Graph:
     editor = Editor(graph)
-    for layer in editor.layers("bidirectional_lstm"):
+    for layer in editor.layers(*(f"bidirectional_{op}" for op in RECURRENT)):
         editor.substitute(layer.node, _split(layer, editor))
     return editor.finished()
 
@@ -19,28 +21,33 @@ def _concat(name: str, parts: tuple[str, ...], result: str) -> Node:
     return Node(name, "concat", {"inputs": parts}, {"output": result}, {"axis": -1})
 
 
-def _split(layer: BidirectionalLayer, editor: Editor) -> list[Node]:
+def _split(layer: Layer[Any], editor: Editor) -> list[Node]:
+    operation = OPERATIONS[layer.node.op]
+    assert isinstance(operation, Bidirectional)
+    is_cross_linked = operation.is_cross_linked(layer)
     name, nodes, sequences = layer.node.name, [], []
     attributes = {k: v for k, v in layer.node.attributes.items() if k != "merge_outputs"}
     joined = editor.tensor(f"{name}.inputs")
-    if cross_linked(layer):
+    if is_cross_linked:
         # W x + A aux is one product over the two inputs side by side.
         parts = layer.tensor("input"), layer.tensor("aux_input")
         nodes.append(_concat(f"{name}.inputs", parts, joined))
-    for cell, direction in zip(directions(layer), ("forward", "backward"), strict=True):
-        inputs = {"input": joined if cross_linked(layer) else layer.tensor(cell.source)}
-        inputs |= {port: layer.tensor(cell.prefix + port) for port in CELL_PORTS if cell.has(port)}
+    for cell, direction in zip(operation.directions(layer), ("forward", "backward"), strict=True):
+        inputs = {"input": joined if is_cross_linked else layer.tensor(cell.source)}
+        own_ports = (*cell.weight_ports, *(state.initial for state in cell.states))
+        inputs |= {port: layer.tensor(cell.prefix + port) for port in own_ports if cell.has(port)}
         if layer.has("mask"):
             inputs["mask"] = layer.tensor("mask")
-        for gate in cell.gates if cross_linked(layer) else ():
-            ports = (cell.prefix + family[gate] for family in (INPUT_WEIGHTS, AUX_WEIGHTS))
-            matrix = np.hstack([layer.constant(port) for port in ports])
-            inputs[INPUT_WEIGHTS[gate]] = editor.constant(matrix, f"{name}.{direction}.{gate}").name
-        wanted = (port for port in ("output", *STATES.values()) if cell.has(port))
+        if is_cross_linked:
+            for gate in cell.gates:
+                ports = cell.input_ports[gate], cell.aux_ports[gate]
+                matrix = np.hstack([layer.constant(cell.prefix + port) for port in ports])
+                inputs[ports[0]] = editor.constant(matrix, f"{name}.{direction}.{gate}").name
+        wanted = filter(cell.has, ("output", *(state.final for state in cell.states)))
         outputs = {port: layer.tensor(cell.prefix + port) for port in wanted}
         sequences.append(outputs.setdefault("output", editor.tensor(f"{name}.{direction}")))
         own = {**attributes, "direction": direction}
-        nodes.append(Node(f"{name}.{direction}", "lstm", inputs, outputs, own))
+        nodes.append(Node(f"{name}.{direction}", cell.name, inputs, outputs, own))
     if layer.has("output"):
         nodes.append(_concat(f"{name}.merge", tuple(sequences), layer.tensor("output")))
     return nodes

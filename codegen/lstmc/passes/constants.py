@@ -5,7 +5,7 @@ from dataclasses import replace
 from lstmc.building.draft import fold
 from lstmc.building.editor import Editor
 from lstmc.graph import Graph
-from lstmc.ops.lstm_cell import STATES
+from lstmc.ops import RECURRENT, as_recurrence
 from lstmc.validate import validate
 
 
@@ -21,14 +21,13 @@ def fold_constants(graph: Graph) -> Graph:
 
 
 def drop_zero_states(graph: Graph) -> Graph:
-    """Exporters spell out the zeros that an LSTM starts from, which would take flash."""
+    """Exporters spell out the zeros that a recurrence starts from, which would take flash."""
     editor = Editor(graph)
-    for layer in editor.layers("lstm"):
-        inputs = {
-            port: name
-            for port, name in layer.node.inputs.items()
-            if not (port in STATES and name in layer.constants and not layer.constant(port).any())
-        }
+    for layer in editor.layers(*RECURRENT):
+        inputs = dict(layer.node.inputs)
+        for _, port, _ in as_recurrence(layer).states:
+            if inputs.get(port) in layer.constants and not layer.constant(port).any():
+                del inputs[port]
         if inputs != layer.node.inputs:
             editor.substitute(layer.node, [replace(layer.node, inputs=inputs)])
     return editor.finished()

@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from lstmc.graph import Graph, Node, tensor_names
 from lstmc.ops import OPERATIONS
+from lstmc.ops.cells import KINDS
 from lstmc.ops.layout import Movement
-from lstmc.ops.lstm_cell import STATES
+from lstmc.ops.recurrent import Recurrent
 
 Pair = tuple[str, str]
 
 # The ports from which a recurrence starts, each with the port that has its last value.
-_STATE_PORTS = {**STATES, "initial": "final"}
+_STATE_PORTS = {state.initial: state.final for kind in KINDS for state in kind.states}
+_STATE_PORTS["initial"] = "final"
 # After a single step, or sliced, the output is the last state too.
 _OUTPUT_PORTS = {"output_state_in": "output"}
 _CONVERSIONS = ("quantize", "dequantize", "cast")
@@ -22,7 +24,7 @@ _CONVERSIONS = ("quantize", "dequantize", "cast")
 def state_pairs(forms: Sequence[Graph]) -> tuple[Pair, ...]:
     """The pairs that show in any of one model's `forms`, the surest first.
 
-    The last form is the one with the most cells recognised. None has a `bidirectional_lstm`.
+    The last form is the one with the most cells recognised. None has a bidirectional layer.
     """
     states = [pair for graph in forms for pair in _pairs_at(graph, _STATE_PORTS)]
     outputs = [pair for graph in forms for pair in _pairs_at(graph, _OUTPUT_PORTS)]
@@ -86,7 +88,7 @@ def _keeps_values(node: Node) -> bool:
 
 
 def _is_recurrence(node: Node) -> bool:
-    return node.op == "scan" or node.op.endswith("lstm")
+    return node.op == "scan" or isinstance(OPERATIONS[node.op], Recurrent)
 
 
 def _is_gate(graph: Graph, node: Node) -> bool:

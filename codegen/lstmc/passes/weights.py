@@ -13,11 +13,10 @@ import numpy as np
 from lstmc.building.draft import Operand, Value, storable
 from lstmc.building.editor import Editor, Replacements
 from lstmc.graph import FLOAT32, Array, Graph
-from lstmc.ops import Layer
+from lstmc.ops import RECURRENT, Layer, as_recurrence
 from lstmc.ops.activations import IDENTITY
 from lstmc.ops.convolution import CONVOLUTION, ConvolutionLayer
 from lstmc.ops.fixed_point import clamp_of
-from lstmc.ops.lstm_cell import BIASES, INPUT_WEIGHTS, Cell
 from lstmc.ops.precision import Precision, misfit
 
 _WEIGHTED = ("fully_connected", "convolution", "depthwise_convolution")
@@ -51,7 +50,7 @@ def fold_into_weights(graph: Graph, policy: FoldPolicy) -> Graph:
             "activation": [_activation_into_source],
             "fully_connected": [partial(_affine_into_product, policy)],
             "convolution": [partial(_affine_into_product, policy)],
-            "lstm": [partial(_affine_into_lstm, policy)],
+            **{op: [partial(_affine_into_gates, policy)] for op in RECURRENT},
         }
     )
 
@@ -204,11 +203,13 @@ def _affine_into_product(policy: FoldPolicy, layer: Layer[Any], editor: Editor) 
     return editor.redo(layer, changes)["output"] if changes else None
 
 
-def _affine_into_lstm(policy: FoldPolicy, layer: Layer[Any], editor: Editor) -> Replacements | None:
-    cell = Cell(layer)
-    biases = {INPUT_WEIGHTS[gate]: BIASES[gate] for gate in cell.gates}
-    # With layer normalisation, the bias comes only after it.
-    if not (changes := _absorbing(policy, layer, editor, biases, shifts=not cell.normalized)):
+def _affine_into_gates(
+    policy: FoldPolicy, layer: Layer[Any], editor: Editor
+) -> Replacements | None:
+    cell = as_recurrence(layer)
+    biases = {cell.input_ports[gate]: cell.bias_ports[gate] for gate in cell.gates}
+    changes = _absorbing(policy, layer, editor, biases, shifts=cell.adds_bias_to_products)
+    if not changes:
         return None
     results = editor.redo(layer, changes, tuple(layer.node.outputs))
     return {layer.tensor(port): value for port, value in results.items()}

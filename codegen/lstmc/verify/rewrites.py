@@ -11,9 +11,9 @@ from dataclasses import replace
 
 from lstmc.building.editor import everywhere
 from lstmc.golden import Calls, golden_calls
-from lstmc.graph import Graph
-from lstmc.ops import layers
-from lstmc.ops.single_steps import feedback_weights
+from lstmc.graph import Graph, Node
+from lstmc.ops import OPERATIONS
+from lstmc.ops.recurrent import Bidirectional, Recurrent
 from lstmc.verify.compare import Comparison, Tolerance, Trial, all_passed, compare, output_peaks
 from lstmc.verify.jitter import model_slack
 
@@ -62,8 +62,16 @@ def _is_rounding(graph: Graph, trial: Trial, comparisons: list[Comparison]) -> b
 
 def _weakened(graph: Graph) -> Graph:
     def weaken(part: Graph) -> Graph:
-        names = {name for layer in layers(part) for name in feedback_weights(layer)}
+        names = {name for node in part.nodes for name in _feedback_weights(node)}
         weaker = {name: part.constants[name] * _WEAKENING for name in names}
         return replace(part, constants={**part.constants, **weaker})
 
     return everywhere(weaken, graph)
+
+
+def _feedback_weights(node: Node) -> list[str]:
+    operation = OPERATIONS[node.op]
+    if not isinstance(operation, Recurrent | Bidirectional):
+        return []
+    ports = tuple(operation.kind.recurrent_ports.values())
+    return [str(tensor) for port, tensor in node.inputs.items() if port.endswith(ports)]

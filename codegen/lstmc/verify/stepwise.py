@@ -15,9 +15,10 @@ from lstmc.emit import Program
 from lstmc.golden import GoldenModel, evaluate_layer, widened
 from lstmc.graph import Array, Node
 from lstmc.host.executable import Answer
-from lstmc.ops import OPERATIONS, Layer
+from lstmc.ops import OPERATIONS, Layer, recurrence_of
 from lstmc.ops.real_meaning import evaluate_in_reals, port_scales, zero_point
-from lstmc.ops.single_steps import SingleSteps, is_recurrent
+from lstmc.ops.recurrence import OUTPUT_STATE
+from lstmc.ops.single_steps import SingleSteps
 from lstmc.verify.compare import (
     Comparison,
     Tolerance,
@@ -110,8 +111,8 @@ class _Follower:
             want = evaluate_layer(layer, tensors, self.evaluate)
             got = _widened(self._trace.tensors(written))
             self._expect_copies(layer.node, got, want)
-        elif is_recurrent(layer):
-            steps = layer.derived(SingleSteps.of)
+        elif recurrence_of(layer):
+            steps = layer.derived(SingleSteps)
             history = _widened(self._trace.series(steps.states, steps.steps))
             got = _widened(self._trace.tensors(written))
             self._check_recurrence(steps, {**tensors, **got}, history)
@@ -130,8 +131,8 @@ class _Follower:
         self._expect_copies(whole.node, {name: tensors[name] for name in last}, last)
         self._try_weights(whole.node, batch, operands, "input")
         # A single step from a state of zeros has no use for its recurrent weights.
-        if (operands[steps.fed_back] != zero_point(batch, steps.fed_back)).any():
-            self._try_weights(whole.node, batch, operands, steps.fed_back)
+        if (operands[OUTPUT_STATE.initial] != zero_point(batch, OUTPUT_STATE.initial)).any():
+            self._try_weights(whole.node, batch, operands, OUTPUT_STATE.initial)
 
     def _expect_copies(self, node: Node, got: Tensors, want: Tensors) -> None:
         for name, values in got.items():

@@ -8,9 +8,9 @@ from lstmc.emit.kernels.lstm import StatePlan, lstm_kernel, sequence_rows, state
 from lstmc.emit.loops import Address, Loop, Rows, cover
 from lstmc.graph import INT32, TensorType
 from lstmc.ops import Layer
+from lstmc.ops.cells.lstm import LstmAttributes
+from lstmc.ops.cells.lstm_fixed_point import FixedLstm
 from lstmc.ops.fixed_point import TANH_REACH, TANH_TABLE
-from lstmc.ops.integer_lstm import FixedCell
-from lstmc.ops.lstm import LstmAttributes
 
 _ONCE = Loop("", 0, 1)
 
@@ -30,7 +30,7 @@ class FixedGate:
 
 @dataclass(frozen=True)
 class IntegerLstmPlan:
-    fixed: FixedCell
+    fixed: FixedLstm
     states: list[StatePlan]
     steps: Loop
     batch: Loop
@@ -50,7 +50,7 @@ class IntegerLstmPlan:
     output: Address | None
 
 
-def _gate(fixed: FixedCell, name: str) -> FixedGate:
+def _gate(fixed: FixedLstm, name: str) -> FixedGate:
     cell, limit = fixed.cell, fixed.limits[name]
     function, reach = (
         ("tanh", TANH_REACH << 16) if name == "cell" else ("sigmoid", TANH_REACH << 17)
@@ -66,7 +66,7 @@ def _gate(fixed: FixedCell, name: str) -> FixedGate:
 
 
 def _integer_lstm(layer: Layer[LstmAttributes], settings: Settings) -> Kernel:
-    fixed, products = FixedCell(layer), FixedProducts(settings.target)
+    fixed, products = FixedLstm(layer), FixedProducts(settings.target)
     cell, scales = fixed.cell, fixed.scales
     steps, batch = (
         Loop(name, 0, n) for name, n in zip(("step", "b"), cell.steps_and_batch, strict=True)

@@ -10,8 +10,7 @@ from lstmc.emit.loops import Address, Loop, Rows, cover
 from lstmc.emit.product import Factor, Product, Products, choose_tile, padded, round_up
 from lstmc.graph import TensorType
 from lstmc.ops import OPERATIONS, Layer
-from lstmc.ops.lstm import LstmAttributes
-from lstmc.ops.lstm_cell import BIASES, INPUT_WEIGHTS, RECURRENT_WEIGHTS, STATES, Cell
+from lstmc.ops.cells.lstm import BIASES, INPUT_WEIGHTS, RECURRENT_WEIGHTS, Lstm, LstmAttributes
 from lstmc.ops.precision import rounds_operands
 
 # Steps whose inputs are multiplied together, sharing each weight load.
@@ -70,16 +69,14 @@ def state_plans(layer: Layer[LstmAttributes]) -> list[StatePlan]:
     kinds, scales = OPERATIONS[layer.node.op].infer(layer), layer.attributes.integers
     zeros = scales.output.zero_point if scales and layer.node.op != "lstm" else 0, 0
     plans = []
-    for pointer, (old, new), zero in zip(("hidden", "cell"), STATES.items(), zeros, strict=True):
+    for pointer, (_, old, new), zero in zip(("hidden", "cell"), Lstm.states, zeros, strict=True):
         kind = kinds[new]
         assert isinstance(kind, TensorType)
         plans.append(StatePlan(pointer, old if layer.has(old) else None, kind, zero))
     return plans
 
 
-def sequence_rows(
-    cell: Cell[LstmAttributes], loop: Loop, pointer: str, width: int
-) -> tuple[Rows, int]:
+def sequence_rows(cell: Lstm, loop: Loop, pointer: str, width: int) -> tuple[Rows, int]:
     """The batch rows of the loop's current step, and the stride to the next step's."""
     (steps, batch), attributes = cell.steps_and_batch, cell.layer.attributes
     by_step, by_row = (batch * width, width) if attributes.time_major else (width, steps * width)
@@ -92,7 +89,7 @@ def sequence_rows(
 class _LstmPlanner(Products):
     def __init__(self, layer: Layer[LstmAttributes], settings: Settings) -> None:
         super().__init__()
-        self.layer, self.settings, self.cell = layer, settings, Cell(layer)
+        self.layer, self.settings, self.cell = layer, settings, Lstm(layer)
         self.lanes = settings.target.isa.lanes
         steps, batch = self.cell.steps_and_batch
         self.steps, self.batch = Loop("step", 0, steps), Loop("b", 0, batch)
@@ -192,7 +189,7 @@ class _LstmPlanner(Products):
         )
 
 
-def _summary(cell: Cell[LstmAttributes]) -> str:
+def _summary(cell: Lstm) -> str:
     steps, batch = cell.steps_and_batch
     traits = {
         "backward": cell.layer.attributes.direction == "backward",
@@ -213,16 +210,16 @@ def _lstm(layer: Layer[LstmAttributes], settings: Settings) -> Kernel:
 
 def lstm_kernel(layer: Layer[LstmAttributes], plan: object, products: Products) -> Kernel:
     writes = {"output": layer.tensor("output")} if layer.has("output") else {}
-    for state, port in zip(state_plans(layer), STATES.values(), strict=True):
+    for state, port in zip(state_plans(layer), [state.final for state in Lstm.states], strict=True):
         if layer.has(port):
             writes[state.pointer] = layer.tensor(port)
         else:
             products.scratch[state.pointer] = state.type
-    live = ("input", "mask", *STATES)
+    live = ("input", "mask", *(state.initial for state in Lstm.states))
     return Kernel(
         layer.node.op,
         plan,
-        _summary(Cell(layer)),
+        _summary(Lstm(layer)),
         reads={port: layer.tensor(port) for port in live if layer.has(port)},
         writes=writes,
         scratch=products.scratch,
@@ -236,7 +233,7 @@ def lstm_kernel(layer: Layer[LstmAttributes], plan: object, products: Products) 
             }
         ),
         headers=products.headers,
-        passes=Cell(layer).steps_and_batch[0],
+        passes=Lstm(layer).steps_and_batch[0],
         states={state.pointer: state.type for state in state_plans(layer)},
     )
 

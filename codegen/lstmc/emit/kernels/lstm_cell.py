@@ -10,14 +10,12 @@ from lstmc.emit.kernel import Settings
 from lstmc.emit.loops import Address, Loop, cover
 from lstmc.graph import FLOAT32, Array
 from lstmc.ops.activations import Activation
-from lstmc.ops.lstm import LstmAttributes
-from lstmc.ops.lstm_cell import (
+from lstmc.ops.cells.lstm import (
     BIASES,
     NORM_EPSILON,
     NORM_WEIGHTS,
     PEEPHOLES,
-    Cell,
-    has_usual_activations,
+    Lstm,
 )
 
 # LSTMC_SIGMOID_SCALE and LSTMC_TANH_SCALE of the runtime headers, which tests hold these to.
@@ -59,10 +57,10 @@ class CellPlan:
     results: list[Address]
 
 
-def _gate_scales(cell: Cell[LstmAttributes], settings: Settings) -> dict[str, float]:
+def _gate_scales(cell: Lstm, settings: Settings) -> dict[str, float]:
     """What each gate's sum is multiplied by on its way to the activation."""
     attributes = cell.layer.attributes
-    if not has_usual_activations(attributes):
+    if not cell.has_usual_activations:
         return dict.fromkeys(cell.gates, 1.0)
     scale = SIGMOID_SCALES[settings.activations]
     scales = {gate: 2 * scale if gate == "cell" else scale for gate in cell.gates}
@@ -72,7 +70,7 @@ def _gate_scales(cell: Cell[LstmAttributes], settings: Settings) -> dict[str, fl
     return scales
 
 
-def folded_scales(cell: Cell[LstmAttributes], settings: Settings) -> dict[str, float]:
+def folded_scales(cell: Lstm, settings: Settings) -> dict[str, float]:
     """The gates' scales where constants can take them at compile time, and else ones."""
     attributes = cell.layer.attributes
     precisions = attributes.precision, attributes.recurrent_precision
@@ -81,9 +79,7 @@ def folded_scales(cell: Cell[LstmAttributes], settings: Settings) -> dict[str, f
     return dict.fromkeys(cell.gates, 1.0)
 
 
-def stacked(
-    cell: Cell[LstmAttributes], family: dict[str, str], scales: dict[str, float] | None
-) -> Array:
+def stacked(cell: Lstm, family: dict[str, str], scales: dict[str, float] | None) -> Array:
     """A family's tensors, gate after gate, each times its gate's scale."""
     gates = [gate for gate in cell.gates if gate in family]
     parts = [cell.layer.constant(family[gate]).astype(np.float64) for gate in gates]
@@ -92,7 +88,7 @@ def stacked(
     return np.concatenate(parts).astype(FLOAT32)
 
 
-def cell_weights(cell: Cell[LstmAttributes], scales: dict[str, float]) -> dict[str, Array]:
+def cell_weights(cell: Lstm, scales: dict[str, float]) -> dict[str, Array]:
     """Normalisation cancels any scale before it, so its own weights and bias take the scale."""
     weights = {}
     if cell.peepholes:
@@ -104,14 +100,14 @@ def cell_weights(cell: Cell[LstmAttributes], scales: dict[str, float]) -> dict[s
 
 
 def plan_cell(
-    cell: Cell[LstmAttributes],
+    cell: Lstm,
     settings: Settings,
     sums: Address,
     state: Address,
     results: list[Address],
 ) -> CellPlan:
     attributes, cells, target = cell.layer.attributes, cell.cells, settings.target
-    fractions, scales = has_usual_activations(attributes), folded_scales(cell, settings)
+    fractions, scales = cell.has_usual_activations, folded_scales(cell, settings)
 
     def gate(name: str) -> Gate:
         offset = cell.gates.index(name) * cells

@@ -1,1 +1,8 @@
-"""The kinds of cell, a file each."""
+"""The kinds of cell. Each has its meaning in real numbers, and in fixed point."""
+
+from lstmc.ops.cells.lstm import Lstm
+from lstmc.ops.cells.lstm_fixed_point import FixedLstm
+from lstmc.ops.recurrence import Recurrence
+from lstmc.ops.recurrent import FixedCell
+
+KINDS: dict[type[Recurrence], type[FixedCell]] = {Lstm: FixedLstm}

@@ -1,15 +1,18 @@
-"""Recognises LSTMs that an exporter wrote out in arithmetic, in loops or unrolled.
+"""Recognises cells that an exporter wrote out in arithmetic, in loops or unrolled.
 
-Each cell first becomes an `lstm` of one step. Steps that pass their state on then become one
-sequence, and so does whatever was repeated around them. What does not match stays as it is.
+Each cell first becomes a recurrent layer of one step. Steps that pass their state on then become
+one sequence, and so does whatever was repeated around them. What does not match stays as it is.
+Only the first part is particular to a kind of cell, which has a package here.
 """
 
 from lstmc.building.editor import Editor
 from lstmc.graph import Graph
-from lstmc.passes.cells import masks, steps
+from lstmc.ops import RECURRENT
+from lstmc.passes.cells import masks
 from lstmc.passes.cells.chains import roll_chains
 from lstmc.passes.cells.loops import lift_loops
-from lstmc.passes.cells.projections import absorb_projections
+from lstmc.passes.cells.lstm import steps as lstm
+from lstmc.passes.cells.lstm.projections import absorb_projections
 from lstmc.passes.cells.repeats import roll_concat
 from lstmc.passes.layout import tidy_layout
 
@@ -24,8 +27,9 @@ def recognize_cells(graph: Graph) -> Graph:
 
 
 def _rolled_heads(graph: Graph) -> Graph:
-    """Tidying would take the last step of an LSTM from its state, and so set that one apart."""
-    if {"lstm", "concat"} <= {node.op for node in graph.nodes}:
+    """Tidying would take the last step of a layer from its state, and so set that one apart."""
+    present = {node.op for node in graph.nodes}
+    if "concat" in present and present.intersection(RECURRENT):
         return Editor(graph).edit({"concat": [roll_concat]})
     return graph
 
@@ -37,7 +41,7 @@ def _single_steps(graph: Graph) -> Graph:
     if "multiply" in present:
         graph = Editor(graph).edit(
             {
-                "multiply": [steps.recognize_step],
+                "multiply": [lstm.recognize_step],
                 "select": [masks.unreshape, masks.absorb, masks.drop_repeat],
             }
         )

@@ -1,7 +1,6 @@
 """Rolls single steps that share their weights and pass their state on into one sequence."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,24 +9,15 @@ from lstmc.building.draft import Operand, Value
 from lstmc.building.editor import Editor, Replacements
 from lstmc.building.views import Views
 from lstmc.graph import Graph
-from lstmc.ops import Layer, layers
-from lstmc.ops.lstm_cell import (
-    BIASES,
-    CELL_PORTS,
-    INPUT_WEIGHTS,
-    PEEPHOLES,
-    RECURRENT_WEIGHTS,
-    STATES,
-    Cell,
-)
+from lstmc.ops import RECURRENT, Layer, as_recurrence, layers
+from lstmc.ops.recurrence import OUTPUT_STATE
 from lstmc.passes.cells.repeats import Repeats, is_same, roll_concat
 
-_WEIGHTS = [port for port in CELL_PORTS if port not in STATES]
 _SEQUENCES = ("input", "mask")
 
 
 def roll_chains(graph: Graph) -> Graph:
-    steps = sum(each.node.op == "lstm" and _is_one_step(each) for each in layers(graph))
+    steps = sum(map(_is_one_step, layers(graph)))
     if steps < 2 and all(node.op != "concat" or len(node.reads) < 3 for node in graph.nodes):
         return graph
     editor = Editor(graph)
@@ -40,11 +30,11 @@ def roll_chains(graph: Graph) -> Graph:
                 chain.append(earlier)
         return _sequence(editor, chain[::-1]) if len(chain) > 1 else None
 
-    return editor.edit({"lstm": [roll], "concat": [roll_concat]})
+    return editor.edit({**{op: [roll] for op in RECURRENT}, "concat": [roll_concat]})
 
 
 def _is_one_step(layer: Layer[Any]) -> bool:
-    return Cell(layer).steps_and_batch[0] == 1
+    return layer.node.op in RECURRENT and as_recurrence(layer).steps_and_batch[0] == 1
 
 
 def _chain_lengths(graph: Graph, editor: Editor) -> dict[str, int]:
@@ -70,7 +60,7 @@ def _chain_lengths(graph: Graph, editor: Editor) -> dict[str, int]:
         node, sources = layer.node, 0
         for name in node.reads:
             sources |= behind[name]
-        if node.op == "lstm" and _is_one_step(layer):
+        if _is_one_step(layer):
             fed = behind[layer.tensor("input")]
             fed |= behind[layer.tensor("mask")] if layer.has("mask") else 0
             earlier = _predecessor(editor, layer)
@@ -96,22 +86,27 @@ def _source(editor: Editor, layer: Layer[Any], port: str) -> str | None:
 
 
 def _predecessor(editor: Editor, step: Layer[Any]) -> Layer[Any] | None:
-    """The step that this one continues, if nothing else reads that one's cell."""
-    cell = _source(editor, step, "cell_state_in")
-    earlier = cell and editor.writer(cell, "lstm")
-    if not cell or not earlier or earlier.node.outputs.get("cell_state_out") != cell:
+    """The step that this one continues. Nothing else may read its states, but for its output."""
+    hidden_state, *inner_states = as_recurrence(step).states
+    source = _source(editor, step, hidden_state.initial)
+    earlier = editor.writer(source, step.node.op) if source else None
+    if not earlier or not _is_one_step(earlier):
         return None
-    hidden = [earlier.node.outputs.get("output_state_out")]
+    hidden = [earlier.node.outputs.get(hidden_state.final)]
     if not earlier.has("mask") or earlier.attributes.masked_output == "hold":
         hidden.append(earlier.node.outputs.get("output"))
     elif earlier.has("output"):
         return None
-    source = _source(editor, step, "output_state_in")
-    if not source or source not in hidden or not _is_one_step(earlier):
+    if source not in hidden:
         return None
-    reader = sole_reader(editor, cell)
-    continues = reader is not None and reader.node.name == step.node.name
-    return earlier if continues and _alike(editor, earlier, step) else None
+    for state in inner_states:
+        carried = _source(editor, step, state.initial)
+        if not carried or earlier.node.outputs.get(state.final) != carried:
+            return None
+        reader = sole_reader(editor, carried)
+        if reader is None or reader.node.name != step.node.name:
+            return None
+    return earlier if _alike(editor, earlier, step) else None
 
 
 def sole_reader(editor: Editor, tensor: str) -> Layer[Any] | None:
@@ -122,55 +117,53 @@ def sole_reader(editor: Editor, tensor: str) -> Layer[Any] | None:
 
 
 def _alike(editor: Editor, first: Layer[Any], second: Layer[Any]) -> bool:
+    cell = as_recurrence(first)
+
     def form(step: Layer[Any]) -> tuple[object, ...]:
-        return step.attributes, step.shape("input"), step.has("mask"), Cell(step).coupled
+        return step.attributes, step.shape("input"), step.has("mask"), as_recurrence(step).gates
 
     def same(port: str) -> bool:
         if not (first.has(port) and second.has(port)):
             return first.has(port) == second.has(port)
         one, other = (editor.operand(step, port) for step in (first, second))
         # A folded first step has summed its biases in float32.
-        nearly = port in BIASES.values() and one.shape == other.shape
+        nearly = port in cell.bias_ports.values() and one.shape == other.shape
         return is_same(one, other) or (
             nearly and np.allclose(first.constant(port), second.constant(port), 2**-23, 2**-26)
         )
 
-    idle = set(_idle_weights(first))
-    return form(first) == form(second) and all(same(port) for port in _WEIGHTS if port not in idle)
+    # An exporter may have folded away the weights that only meet a zero state.
+    idle = cell.idle_weights([state for state in cell.states if _is_zero(first, state.initial)])
+    used = [port for port in cell.weight_ports if port not in idle]
+    return form(first) == form(second) and all(map(same, used))
 
 
-def _idle_weights(step: Layer[Any]) -> Iterator[str]:
-    """Those that only meet a zero state, and that an exporter may so have folded away."""
-
-    def is_zero(port: str) -> bool:
-        known = step.has(port) and step.tensor(port) in step.constants
-        return not step.has(port) or (known and not step.constant(port).any())
-
-    if is_zero("output_state_in"):
-        yield from RECURRENT_WEIGHTS.values()
-    if is_zero("cell_state_in"):
-        yield from (PEEPHOLES["input"], PEEPHOLES["forget"])
-        if not Cell(step).coupled:
-            yield from (family["forget"] for family in (INPUT_WEIGHTS, RECURRENT_WEIGHTS, BIASES))
+def _is_zero(step: Layer[Any], port: str) -> bool:
+    if not step.has(port):
+        return True
+    return step.tensor(port) in step.constants and not step.constant(port).any()
 
 
 def _sequence(editor: Editor, chain: list[Layer[Any]]) -> Replacements:
     first, last, repeats = chain[0], chain[-1], Repeats(editor)
-    _, batch = Cell(last).steps_and_batch
+    cell = as_recurrence(last)
+    _, batch = cell.steps_and_batch
     ports: dict[str, Operand] = {
-        port: editor.operand(first, port) if first.has(port) else None for port in STATES
+        state.initial: editor.operand(first, state.initial) if first.has(state.initial) else None
+        for state in cell.states
     }
+    inner = [state.final for state in cell.states if state != OUTPUT_STATE]
     with editor.labelled(first.node.name):
         for port in filter(last.has, _SEQUENCES):
             steps = repeats.stacked([editor.operand(step, port) for step in chain])
             shape = (len(chain), batch, -1) if port == "input" else (len(chain), batch)
             ports[port] = editor.reshape(steps, shape)
         options = {"time_major": True, "direction": "forward", "masked_output": "hold"}
-        results = editor.redo(last, ports, ("output", "cell_state_out"), **options)
+        results = editor.redo(last, ports, ("output", *inner), **options)
         replaced: dict[str, Value] = {}
         for index, step in enumerate(chain):
             for port in step.node.outputs:
-                if port != "cell_state_out":
+                if port not in inner:
                     hidden = editor.index(results["output"], 0, index)
                     replaced[step.tensor(port)] = editor.reshape(hidden, step.shape(port))
                 elif step is last:

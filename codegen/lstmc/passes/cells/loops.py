@@ -1,4 +1,4 @@
-"""Replaces a scan whose only recurrences are LSTM steps with layers over the whole sequence."""
+"""Replaces a scan whose only recurrences are single steps with layers over the whole sequence."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ from lstmc.building.draft import Operand, Value
 from lstmc.building.editor import Editor, Replacements
 from lstmc.building.views import Views
 from lstmc.graph import Graph
-from lstmc.ops import Layer, layers
-from lstmc.ops.lstm_cell import STATES, Cell
+from lstmc.ops import RECURRENT, Layer, as_recurrence, layers
+from lstmc.ops.recurrence import OUTPUT_STATE
 from lstmc.ops.scan import ScanLayer, connected
 from lstmc.passes.cells.lifting import Steps, lifted
 from lstmc.passes.cells.masks import row_mask
@@ -21,7 +21,7 @@ def lift_loops(graph: Graph) -> Graph:
 
 
 def _lift(layer: ScanLayer, editor: Editor) -> Replacements | None:
-    if layer.attributes.chunk or all(node.op != "lstm" for node in layer.body.nodes):
+    if layer.attributes.chunk or all(node.op not in RECURRENT for node in layer.body.nodes):
         return None
     return _Lifter(layer, editor).results()
 
@@ -55,7 +55,7 @@ class _Lifter:
     def results(self) -> Replacements | None:
         body, editor = self._body, self._editor
         for layer in layers(body):
-            if layer.node.op == "lstm":
+            if layer.node.op in RECURRENT:
                 self._recur(layer)
             elif layer.node.op == "select" and self._repeats_output(layer):
                 continue
@@ -92,11 +92,16 @@ class _Lifter:
         return name if state and self._unshaped(state.source) in ends else None
 
     def _recur(self, step: Layer[Any]) -> None:
-        editor, (steps, batch) = self._editor, Cell(step).steps_and_batch
-        hidden = self._carrier(step, "output_state_in", "output_state_out", "output")
-        cell = self._carrier(step, "cell_state_in", "cell_state_out")
-        fed = {port: step.tensor(port) for port in step.node.inputs if port not in STATES}
-        if steps > 1 or not hidden or not cell or not self._steps.keys() >= set(fed.values()):
+        editor, cell = self._editor, as_recurrence(step)
+        (steps, batch), carriers = cell.steps_and_batch, {}
+        for state in cell.states:
+            ends = [state.final, "output"] if state == OUTPUT_STATE else [state.final]
+            if not (carrier := self._carrier(step, state.initial, *ends)):
+                return
+            carriers[state] = carrier
+        initials = [state.initial for state in cell.states]
+        fed = {port: step.tensor(port) for port in step.node.inputs if port not in initials}
+        if steps > 1 or not self._steps.keys() >= set(fed.values()):
             return
         if step.has("mask") and step.has("output") and step.attributes.masked_output != "hold":
             return
@@ -104,25 +109,25 @@ class _Lifter:
         ports["input"] = editor.reshape(self._all(fed["input"]), (self._count, batch, -1))
         if "mask" in fed:
             ports["mask"] = editor.reshape(self._all(fed["mask"]), (self._count, batch))
-        for port, state in zip(STATES, (hidden, cell), strict=True):
-            start = self._initial[state]
-            ports[port] = start and editor.reshape(start, step.shape(port))
+        for state, carrier in carriers.items():
+            start = self._initial[carrier]
+            ports[state.initial] = start and editor.reshape(start, step.shape(state.initial))
         options = {"time_major": True, "direction": "forward", "masked_output": "hold"}
-        outputs = ("output", *STATES.values())
-        results = editor.node("lstm", ports, outputs, **{**step.node.attributes, **options})
-        self._final |= {hidden: results["output_state_out"], cell: results["cell_state_out"]}
-        for port in filter(step.has, ("output", "output_state_out")):
+        outputs = ("output", *(state.final for state in cell.states))
+        results = editor.node(step.node.op, ports, outputs, **{**step.node.attributes, **options})
+        self._final |= {carrier: results[state.final] for state, carrier in carriers.items()}
+        for port in filter(step.has, ("output", OUTPUT_STATE.final)):
             shape = (self._count, *step.shape(port))
             self._steps[step.tensor(port)] = Steps(editor.reshape(results["output"], shape))
 
     def _repeats_output(self, select: Layer[Any]) -> bool:
         """Keras carries the last unmasked output beside h, which it equals if both start alike."""
         new, previous, result = (select.tensor(p) for p in ("then", "otherwise", "output"))
-        step, state = self._views.builder.writer(new, "lstm"), self._body.state.get(previous)
+        step, state = self._views.builder.writer(new, *RECURRENT), self._body.state.get(previous)
         if not (step and step.has("mask") and state and state.source == result):
             return False
         mask = row_mask(self._views, select)
-        hidden = self._carrier(step, "output_state_in", "output_state_out")
+        hidden = self._carrier(step, OUTPUT_STATE.initial, OUTPUT_STATE.final)
         if not mask or mask.key != self._views.of(step.tensor("mask")).key:
             return False
         if not hidden or new not in self._steps:

@@ -8,8 +8,8 @@ from lstmc.building.draft import Value
 from lstmc.building.editor import Editor, Replacements
 from lstmc.building.views import View, Views, broadcast_positions
 from lstmc.graph import BOOL
-from lstmc.ops import Layer
-from lstmc.ops.lstm_cell import STATES
+from lstmc.ops import RECURRENT, Layer, as_recurrence
+from lstmc.ops.recurrence import StatePorts
 from lstmc.passes.cells.sums import operand, operands
 
 
@@ -57,12 +57,16 @@ def _keeps_old(editor: Editor, select: Layer[Any], step: Layer[Any], port: str) 
     return old.shape == otherwise.shape and views.of(old.name).key == views.of(otherwise.name).key
 
 
-def _step_behind(editor: Editor, select: Layer[Any], port: str) -> Layer[Any] | None:
-    step = editor.writer(select.tensor("then"), "lstm")
-    if not step or step.node.outputs.get(port) != select.tensor("then") or step.has("output"):
+def _state_behind(editor: Editor, select: Layer[Any]) -> tuple[Layer[Any], StatePorts] | None:
+    """The single step whose new state a select takes, and which state that is."""
+    new = select.tensor("then")
+    step = editor.writer(new, *RECURRENT)
+    if not step or step.has("output") or step.type("input").rank != 2:
         return None
-    whole = step.type("input").rank == 2 and select.shape("output") == step.shape(port)
-    return step if whole else None
+    if select.shape("output") != select.shape("then"):
+        return None
+    states = as_recurrence(step).states
+    return step, next(state for state in states if step.node.outputs.get(state.final) == new)
 
 
 def unreshape(layer: Layer[Any], editor: Editor) -> Value | None:
@@ -70,7 +74,7 @@ def unreshape(layer: Layer[Any], editor: Editor) -> Value | None:
     then = layer.tensor("then")
     while reshape := editor.writer(then, "reshape"):
         then = reshape.tensor("input")
-    step, whole = editor.writer(then, "lstm"), layer.shape("then") == layer.shape("output")
+    step, whole = editor.writer(then, *RECURRENT), layer.shape("then") == layer.shape("output")
     if not step or step.has("output") or then == layer.tensor("then") or not whole:
         return None
     views, shape = Views(editor), editor.value(then).shape
@@ -83,18 +87,17 @@ def unreshape(layer: Layer[Any], editor: Editor) -> Value | None:
 
 
 def absorb(layer: Layer[Any], editor: Editor) -> Replacements | None:
-    """The old cell must be kept. The old output may then be too, if no masked row of it is read."""
-    step = _step_behind(editor, layer, "cell_state_out") or _step_behind(
-        editor, layer, "output_state_out"
-    )
-    if not step or step.has("mask") or not (mask := row_mask(views := Views(editor), layer)):
+    """The last state must be kept. Others may then be too, if no masked row of them is read."""
+    views, behind = Views(editor), _state_behind(editor, layer)
+    if not behind or behind[0].has("mask") or not (mask := row_mask(views, layer)):
         return None
+    step, memory = behind[0], as_recurrence(behind[0]).states[-1]
 
     def is_masked(port: str, reader: Layer[Any]) -> bool:
         if reader.node.op != "select" or reader.tensor("otherwise") == step.tensor(port):
             return False
         own = row_mask(views, reader)
-        kept = port != "cell_state_out" or _keeps_old(editor, reader, step, "cell_state_in")
+        kept = port != memory.final or _keeps_old(editor, reader, step, memory.initial)
         return kept and own is not None and own.key == mask.key
 
     for port in step.node.outputs:
@@ -108,11 +111,11 @@ def absorb(layer: Layer[Any], editor: Editor) -> Replacements | None:
 
 def drop_repeat(layer: Layer[Any], editor: Editor) -> Value | None:
     """A masked step has made this choice already."""
-    views = Views(editor)
-    for old, new in STATES.items():
-        step = _step_behind(editor, layer, new)
-        if step and step.has("mask") and _keeps_old(editor, layer, step, old):
-            mask = row_mask(views, layer)
-            if mask and mask.key == views.of(step.tensor("mask")).key:
-                return editor.operand(layer, "then")
-    return None
+    if not (behind := _state_behind(editor, layer)):
+        return None
+    views, (step, state) = Views(editor), behind
+    if not step.has("mask") or not _keeps_old(editor, layer, step, state.initial):
+        return None
+    mask = row_mask(views, layer)
+    is_same_mask = mask and mask.key == views.of(step.tensor("mask")).key
+    return editor.operand(layer, "then") if is_same_mask else None

@@ -9,7 +9,7 @@ import numpy as np
 from lstmc.building.draft import Value
 from lstmc.building.editor import Editor
 from lstmc.building.views import View, Views
-from lstmc.ops import Layer
+from lstmc.ops import RECURRENT, Layer
 from lstmc.passes.cells.lifting import Steps, lifted
 
 # A first step that differs from the others leaves a sequence in two pieces.
@@ -68,7 +68,7 @@ class Repeats:
         layers = [layer for tensor in tensors if (layer := self._editor.writer(tensor))]
         if len(layers) < len(tensors) or any(_form(each) != _form(layers[0]) for each in layers):
             return None
-        if list(layers[0].node.outputs) != ["output"] or layers[0].node.op == "lstm":
+        if list(layers[0].node.outputs) != ["output"] or layers[0].node.op in RECURRENT:
             return None
         given: dict[str, Steps] = {}
         for names in dict.fromkeys(zip(*(layer.node.reads for layer in layers), strict=True)):

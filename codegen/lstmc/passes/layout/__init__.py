@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 
 from lstmc.building.editor import Editor, LocalRule
 from lstmc.graph import Graph
+from lstmc.ops import RECURRENT
 from lstmc.passes.layout import recurrent, shapes, sinking, slices
 
 __all__ = ["simplify_layout", "tidy_layout"]
@@ -17,13 +18,13 @@ _RULES = (shapes.RULES, slices.RULES, sinking.RULES, recurrent.RULES)
 
 
 def tidy_layout(graph: Graph) -> Graph:
-    """Every LSTM still takes all its steps, so what a model says about time is unchanged."""
+    """Every recurrence still takes all its steps, so what a model says about time is unchanged."""
     return _edited(graph, _RULES)
 
 
 def simplify_layout(graph: Graph) -> Graph:
-    """As `tidy_layout`, and an LSTM stops after the last step that is used."""
-    shortening: dict[str, list[LocalRule]] = {"lstm": [recurrent.stop_early]}
+    """As `tidy_layout`, and a recurrence stops after the last step that is used."""
+    shortening: dict[str, list[LocalRule]] = {op: [recurrent.stop_early] for op in RECURRENT}
     return _edited(graph, (*_RULES, shortening))
 
 

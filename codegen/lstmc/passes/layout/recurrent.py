@@ -1,20 +1,16 @@
-"""What an LSTM absorbs: the order of its axes, the direction of time, and unused steps."""
+"""What a recurrent layer absorbs: its axes' order, the direction of time, and unused steps."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from lstmc.building.draft import Operand, Value
 from lstmc.building.editor import Editor, LocalRule, Replacements
-from lstmc.ops import Layer
-from lstmc.ops.lstm_cell import Cell
+from lstmc.ops import RECURRENT, Layer, as_recurrence
+from lstmc.ops.recurrence import OUTPUT_STATE
 from lstmc.passes.axes import reshaped_axes
 from lstmc.passes.layout.slices import cut, cuts_of
 
 _REVERSED = slice(None, None, -1)
-
-
-def _time_axis(layer: Layer[Any]) -> int:
-    return 0 if layer.attributes.time_major else 1
 
 
 def _sequences(
@@ -27,7 +23,7 @@ def _sequences(
 def _undone_around(
     layer: Layer[Any], editor: Editor, change: Callable[[Value], Value], **attributes: Any
 ) -> Replacements:
-    """Apply a change that is its own inverse to the sequences on both sides of the LSTM."""
+    """Apply a change that is its own inverse to the sequences on both sides of the layer."""
     inputs, ports = _sequences(layer, editor, change), tuple(layer.node.outputs)
     results = editor.redo(layer, inputs, ports, **attributes)
     return {layer.tensor(p): change(v) if p == "output" else v for p, v in results.items()}
@@ -51,7 +47,7 @@ def _absorb_transpose(layer: Layer[Any], editor: Editor) -> Replacements | None:
 
 
 def _absorb_reversal(layer: Layer[Any], editor: Editor) -> Replacements | None:
-    tensor, time = layer.tensor("input"), _time_axis(layer)
+    tensor, time = layer.tensor("input"), as_recurrence(layer).time_axis
     axis: int | None = time
     if reshape := editor.writer(tensor, "reshape"):
         tensor = reshape.tensor("input")
@@ -70,23 +66,24 @@ def _absorb_reversal(layer: Layer[Any], editor: Editor) -> Replacements | None:
 def _last_step_from_state(layer: Layer[Any], editor: Editor) -> Replacements | None:
     """The output of the step that runs last is the final state, so no sequence need be stored."""
     tensor = layer.tensor("input")
-    lstm = editor.writer(tensor, "lstm")
-    if not lstm or lstm.node.outputs.get("output") != tensor or lstm.type("input").rank != 3:
+    source = editor.writer(tensor, *RECURRENT)
+    if not source or source.node.outputs.get("output") != tensor or source.type("input").rank != 3:
         return None
-    (steps, _), time, cuts = Cell(lstm).steps_and_batch, _time_axis(lstm), cuts_of(layer)
-    last = steps - 1 if lstm.attributes.direction == "forward" else 0
+    cell, cuts = as_recurrence(source), cuts_of(layer)
+    (steps, _), time = cell.steps_and_batch, cell.time_axis
+    last = steps - 1 if source.attributes.direction == "forward" else 0
     if cuts.pop(time, None) != range(last, last + 1):
         return None
     replaced = {}
-    if lstm.has("output_state_out"):
-        state = editor.operand(lstm, "output_state_out")
+    if source.has(OUTPUT_STATE.final):
+        state = editor.operand(source, OUTPUT_STATE.final)
     else:
-        results = editor.redo(lstm, {}, (*lstm.node.outputs, "output_state_out"))
-        state = results.pop("output_state_out")
-        replaced = {lstm.tensor(port): value for port, value in results.items()}
+        results = editor.redo(source, {}, (*source.node.outputs, OUTPUT_STATE.final))
+        state = results.pop(OUTPUT_STATE.final)
+        replaced = {source.tensor(port): value for port, value in results.items()}
     step = editor.reshape(state, (*state.shape[:time], 1, *state.shape[time:]))
-    if lstm.has("mask") and lstm.attributes.masked_output == "zero":
-        mask = cut(editor, editor.operand(lstm, "mask"), {time: range(last, last + 1)})
+    if source.has("mask") and source.attributes.masked_output == "zero":
+        mask = cut(editor, editor.operand(source, "mask"), {time: range(last, last + 1)})
         zero = editor.constant(0.0)
         step = editor.select(editor.reshape(mask, (*mask.shape, 1)), step, zero)
     return {**replaced, layer.tensor("output"): cut(editor, step, cuts)}
@@ -99,7 +96,8 @@ def stop_early(layer: Layer[Any], editor: Editor) -> Replacements | None:
     readers = editor.few_readers(layer.tensor("output"))
     if not readers or any(reader.node.op != "slice" for reader in readers):
         return None
-    (steps, _), time = Cell(layer).steps_and_batch, _time_axis(layer)
+    cell = as_recurrence(layer)
+    (steps, _), time = cell.steps_and_batch, cell.time_axis
     ends = [reader.attributes.ranges[time][end] for reader in readers for end in (0, -1)]
     forward = layer.attributes.direction == "forward"
     needed = range(max(ends) + 1) if forward else range(min(ends), steps)
@@ -118,6 +116,6 @@ def stop_early(layer: Layer[Any], editor: Editor) -> Replacements | None:
 
 
 RULES: dict[str, list[LocalRule]] = {
-    "lstm": [_absorb_transpose, _absorb_reversal],
+    **{op: [_absorb_transpose, _absorb_reversal] for op in RECURRENT},
     "slice": [_last_step_from_state],
 }

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from lstmc.building.draft import Value
 from lstmc.building.editor import Editor, LocalRule
-from lstmc.ops import Layer
+from lstmc.ops import RECURRENT, Layer
 from lstmc.passes.axes import free_axes, with_size
 
 # The indices taken, for each axis that is not taken whole.
@@ -76,7 +76,7 @@ def _slice_first(layer: Layer[Any], editor: Editor) -> Value | None:
     """A layer that treats the positions of an axis apart needs only those that are taken."""
     tensor, cuts = layer.tensor("input"), cuts_of(layer)
     inner = editor.writer(tensor)
-    if not inner or inner.node.writes != (tensor,) or inner.node.op in ("lstm", "concat"):
+    if not inner or inner.node.writes != (tensor,) or inner.node.op in (*RECURRENT, "concat"):
         return None
     sampled, alone = _is_sampled(editor, tensor), editor.has_one_reader(tensor)
     # A reshape costs nothing to repeat, a transpose its copy, and the rest their code and weights.

@@ -3,7 +3,6 @@
 The result is what a quantized file gives, so one pass fuses both into integer operations.
 """
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -13,20 +12,18 @@ import numpy as np
 from lstmc.building.editor import Editor
 from lstmc.golden import GoldenModel
 from lstmc.graph import FLOAT32, Array, Fault, Graph, ModelError, Node
-from lstmc.ops import OPERATIONS, Layer, layers
+from lstmc.ops import OPERATIONS, RECURRENT, Layer, as_recurrence, layers, recurrence_of
 from lstmc.ops.fixed_point import clamp_of
 from lstmc.ops.layout import Movement
-from lstmc.ops.lstm_cell import Cell, has_usual_activations
 from lstmc.ops.precision import rounded
 from lstmc.ops.quantization import Scale
+from lstmc.ops.recurrence import OUTPUT_STATE, Recurrence, StatePorts, States
 from lstmc.passes.precision.narrowing import MATRICES, is_depthwise, is_kept
 from lstmc.passes.precision.noise import Channels, last_affines, swamps
 
 # Each is a list of calls that starts from a reset.
 Streams: TypeAlias = Sequence[Sequence[Mapping[str, Array]]]
 _FOLLOWERS = ("add", "subtract", "multiply", "activation")
-# A cell that has not stopped growing by the end of the data gets this much room.
-_CELL_HEADROOM = 2
 # A range of 16-bit steps can afford room for what the data did not show.
 _WIDE_HEADROOM = 2
 _LEAST_RANGE = 1e-12
@@ -34,10 +31,10 @@ _LEAST_RANGE = 1e-12
 
 @dataclass(frozen=True)
 class Ranges:
-    """What the data made of each float tensor, and of each LSTM's (name, "h") and (name, "c")."""
+    """What the data made of each float tensor, and of each recurrent layer's states."""
 
     tensors: dict[str, Channels]
-    states: dict[tuple[str, str], Channels]
+    states: dict[tuple[str, StatePorts], Channels]
 
 
 @np.errstate(invalid="ignore", over="ignore")
@@ -49,15 +46,14 @@ def observe(graph: Graph, streams: Streams) -> Ranges:
         channels = Channels.of(values)
         seen[key] = seen[key].joined(channels) if key in seen else channels
 
-    def note_states(cell: Cell[Any], tensors: Mapping[str, Array]) -> None:
-        steps: list[tuple[Array, Array]] = []
-        values = {port: tensors[cell.layer.tensor(port)] for port in cell.layer.node.inputs}
-        backward = cell.layer.attributes.direction == "backward"
-        cell.evaluate(values, backward=backward, watch=lambda h, c: steps.append((h, c)))
-        for state, history in zip("hc", zip(*steps, strict=True), strict=True):
+    def note_states(cell: Recurrence, tensors: Mapping[str, Array]) -> None:
+        steps: list[States] = []
+        cell.evaluate({p: tensors[cell.layer.tensor(p)] for p in cell.layer.node.inputs}, steps)
+        for state, history in zip(cell.states, zip(*steps, strict=True), strict=True):
             note(ranges.states, (cell.layer.node.name, state), np.stack(history))
 
-    model, cells = GoldenModel(graph), [Cell(x) for x in layers(graph) if x.node.op == "lstm"]
+    model = GoldenModel(graph)
+    cells = [as_recurrence(layer) for layer in layers(graph) if layer.node.op in RECURRENT]
     live = [
         n for n, kind in graph.types.items() if kind.dtype == FLOAT32 and n not in graph.constants
     ]
@@ -97,7 +93,8 @@ class _Inserter:
         for layer in self._editor.layers():
             node = layer.node
             if self._has_integer_form(layer) and not is_kept(node.name, self._keep_float):
-                nodes = self._lstm(layer) if node.op == "lstm" else self._surrounded(layer)
+                cell = recurrence_of(layer)
+                nodes = self._with_scales(cell) if cell else self._surrounded(layer)
                 self._editor.substitute(node, nodes)
             elif isinstance(OPERATIONS[node.op], Movement):
                 scales = {self._scales.get(name) for name in node.reads}
@@ -107,8 +104,8 @@ class _Inserter:
 
     def _has_integer_form(self, layer: Layer[Any]) -> bool:
         """Cheap layers follow integer ones; rounding a float input for them would only lose."""
-        if layer.node.op == "lstm":
-            return has_usual_activations(layer.attributes)
+        if layer.node.op in RECURRENT:
+            return as_recurrence(layer).has_integer_form
         if layer.node.op in MATRICES:
             return not is_depthwise(layer) and clamp_of(layer.attributes.activation) is not None
         live = [name for name in layer.node.reads if name not in layer.constants]
@@ -167,32 +164,23 @@ class _Inserter:
         nodes.append(replace(node, inputs=inputs, outputs={"output": exact}))
         return nodes + self._snap(node.name, exact, result, self._scale(*self._range(result)))
 
-    def _lstm(self, layer: Layer[Any]) -> list[Node]:
-        def spanning(state: str, port: str) -> tuple[float, float]:
-            name = layer.node.name
-            ends = [*_finite_range(self._ranges.states[name, state], f"the state of {name!r}")]
-            if layer.has(port) and layer.tensor(port) in layer.constants:
-                ends += Channels.of(layer.constant(port)).range
-            elif layer.has(port):
-                ends += self._range(layer.tensor(port))
-            return min(ends), max(ends)
+    def _state_range(self, layer: Layer[Any], state: StatePorts) -> tuple[float, float]:
+        """Over every step, and the start."""
+        name, port = layer.node.name, state.initial
+        ends = [*_finite_range(self._ranges.states[name, state], f"the state of {name!r}")]
+        if layer.has(port) and layer.tensor(port) in layer.constants:
+            ends += Channels.of(layer.constant(port)).range
+        elif layer.has(port):
+            ends += self._range(layer.tensor(port))
+        return min(ends), max(ends)
 
-        given = self._given(layer.tensor("input"))
-        low, high = spanning("c", "cell_state_in")
-        bits = math.ceil(math.log2(max(-low, high, 0.5) * _CELL_HEADROOM))
-        cell = Scale(dtype="int16", scale=2.0 ** (min(bits, 15) - 15))
-        output = self._scale(*spanning("h", "output_state_in"))
-        scales = {
-            "input": given,
-            "output": output,
-            "cell": cell,
-            "hidden": self._scale(-1, 1),
-        }
-        attributes = {
-            **layer.node.attributes,
-            "integers": {k: s.model_dump() for k, s in scales.items()},
-        }
-        hidden = layer.node.outputs.keys() - {"cell_state_out"}
-        self._scales |= {layer.tensor(port): output for port in hidden}
+    def _with_scales(self, cell: Recurrence) -> list[Node]:
+        """A recurrent layer rounds within itself, so it takes its scales as an attribute."""
+        layer, given = cell.layer, self._given(cell.layer.tensor("input"))
+        ranges = {state: self._state_range(layer, state) for state in cell.states}
+        integers = cell.calibrated_scales(given, ranges, self._scale).model_dump(exclude_none=True)
+        attributes = {**layer.node.attributes, "integers": integers}
         inputs = self._with_rounded_weights(layer)
+        for port in filter(layer.has, ("output", OUTPUT_STATE.final)):
+            self._scales[layer.tensor(port)] = Scale(**integers["output"])
         return [replace(layer.node, inputs=inputs, attributes=attributes)]

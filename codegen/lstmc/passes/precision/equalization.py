@@ -15,8 +15,7 @@ import numpy as np
 
 from lstmc.building.editor import Editor
 from lstmc.graph import Array, Graph, Node
-from lstmc.ops import Layer, layers
-from lstmc.ops.lstm_cell import BIASES, INPUT_WEIGHTS, Cell
+from lstmc.ops import Layer, layers, recurrence_of
 from lstmc.ops.precision import Precision, misfit
 from lstmc.passes.precision.narrowing import LEAST_ROUNDED_DEPTH, is_kept
 from lstmc.passes.precision.noise import (
@@ -35,8 +34,6 @@ _LEAST_EFFECT = 1 / 16
 # Without data: the ratio between channels' weights that only different units explain.
 _MIXED_RATIO = 8
 _LEAST_NORMAL_HALF = 2.0**-14
-
-_BIAS_PORTS = {"weights": "bias", **{INPUT_WEIGHTS[gate]: BIASES[gate] for gate in BIASES}}
 
 
 @dataclass(frozen=True)
@@ -89,9 +86,15 @@ def _groups(graph: Graph, keep_float: Collection[str]) -> list[list[Layer[Any]]]
 
 def _takes_shift(layer: Layer[Any]) -> bool:
     """Padding would not share in the shift, and a normalised cell adds its bias too late."""
-    if layer.node.op == "lstm":
-        return not Cell(layer).normalized
+    if cell := recurrence_of(layer):
+        return cell.adds_bias_to_products
     return not np.any(getattr(layer.attributes, "padding", None) or 0)
+
+
+def _bias_port(layer: Layer[Any], weights: str) -> str:
+    if cell := recurrence_of(layer):
+        return next(cell.bias_ports[g] for g, port in cell.input_ports.items() if port == weights)
+    return "bias"
 
 
 def _weight_sizes(matrices: list[Matrix], width: int) -> Array:
@@ -169,7 +172,7 @@ def _apply(equalizer: _Equalizer, group: list[Layer[Any]], editor: Editor) -> No
                 weights[old] = editor.constant(matrix.scaled(1 / gain).weights, old).name
             inputs[port] = weights[old]
             if centre.any():
-                bias = _BIAS_PORTS[port]
+                bias = _bias_port(layer, port)
                 shifted = matrix.sums(centre) + (layer.constant(bias) if layer.has(bias) else 0)
                 inputs[bias] = editor.constant(shifted, f"{layer.node.name}.{bias}").name
         editor.substitute(layer.node, [*nodes, replace(layer.node, inputs=inputs)])

@@ -13,11 +13,10 @@ from lstmc.building.draft import Operand, Value
 from lstmc.building.editor import Editor, LocalRule, Replacements, everywhere
 from lstmc.building.scales import dequantized, quantized
 from lstmc.graph import Graph, State
-from lstmc.ops import Layer, bind
+from lstmc.ops import RECURRENT, Layer, as_recurrence, bind
 from lstmc.ops.activations import IDENTITY, Activation
 from lstmc.ops.fixed_point import clamp_of
 from lstmc.ops.integer import TABLE_SHIFT
-from lstmc.ops.integer_lstm import port_scales
 from lstmc.ops.precision import misfit
 from lstmc.ops.quantization import Scale, scale_of
 from lstmc.passes.precision.narrowing import is_depthwise
@@ -38,7 +37,8 @@ def fuse_integers(graph: Graph) -> Graph:
 
 def _fused(graph: Graph) -> Graph:
     rules: dict[str, list[LocalRule]] = {op: [_dequantize_later] for op in _MOVES}
-    rules |= {"quantize": [_absorb], "dequantize": [_as_signed], "lstm": [_integer_lstm]}
+    rules |= {"quantize": [_absorb], "dequantize": [_as_signed]}
+    rules |= {op: [_integer_recurrence] for op in RECURRENT}
     return Editor(graph).edit(rules)
 
 
@@ -188,14 +188,14 @@ def _table(editor: Editor, layer: Layer[Any], scale: Scale) -> Value | None:
         )
 
 
-def _integer_lstm(layer: Layer[Any], editor: Editor) -> Replacements | None:
+def _integer_recurrence(layer: Layer[Any], editor: Editor) -> Replacements | None:
     if not layer.attributes.integers:
         return None
-    scales, node = port_scales(layer.attributes.integers), layer.node
+    scales, node = as_recurrence(layer).port_scales(), layer.node
     ports = {port: editor.operand(layer, port) for port in node.inputs}
     with editor.labelled(f"{node.name}.quantize"):
         ports |= {p: quantized(editor, v, scales[p]) for p, v in ports.items() if p in scales}
-    results = editor.node("integer_lstm", ports, tuple(node.outputs), **node.attributes)
+    results = editor.node(f"integer_{node.op}", ports, tuple(node.outputs), **node.attributes)
     with editor.labelled(f"{node.name}.dequantize"):
         return {layer.tensor(p): dequantized(editor, v, scales[p]) for p, v in results.items()}
 

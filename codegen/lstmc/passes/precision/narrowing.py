@@ -10,16 +10,11 @@ from lstmc.building.editor import Editor, everywhere
 from lstmc.graph import FLOAT32, Array, Fault, Graph, ModelError, Node
 from lstmc.ops import OPERATIONS, Layer
 from lstmc.ops.lookup import Indexing
-from lstmc.ops.lstm_cell import PRECISION_PORTS
 from lstmc.ops.precision import BYTE_PRECISIONS, Precision, byte_grid, float_type, misfit, rounded
 from lstmc.targets import Target
 
 # Each operation's precision attributes, with the ports of the matrices that they govern.
-MATRICES: dict[str, dict[str, tuple[str, ...]]] = {
-    "lstm": PRECISION_PORTS,
-    "fully_connected": {"precision": ("weights",)},
-    "convolution": {"precision": ("weights",)},
-}
+MATRICES = {name: op.matrices for name, op in OPERATIONS.items() if op.matrices}
 # With fewer products to a sum, rounding the operands and scaling the sums cost more than is saved.
 LEAST_ROUNDED_DEPTH = 8
 # The error of a sum in half precision grows with the root of its length; here it is near 0.2%.

@@ -6,7 +6,7 @@ The sequences between its layers then need RAM for one chunk, however long the w
 from dataclasses import replace
 
 from lstmc.graph import Graph, ModelError, Node, State, UniqueNames
-from lstmc.ops import OPERATIONS
+from lstmc.ops import OPERATIONS, RECURRENT
 from lstmc.ops.layout import Movement
 from lstmc.passes.time.stream import Streamer
 from lstmc.passes.time.timeline import Timeline
@@ -14,12 +14,12 @@ from lstmc.validate import validate
 
 # A shorter window has little RAM to save, and every chunk costs a call of each layer.
 _SHORTEST_WINDOW = 64
-# The steps of the slowest layer in a chunk, best first. Four fill the LSTM's lookahead.
+# The steps of the slowest layer in a chunk, best first. Four fill a recurrent layer's lookahead.
 _CHUNKS = (4, 5, 3, 6, 7, 2, 1)
 
 
 def chunk_stacks(graph: Graph) -> Graph:
-    if all(node.op != "lstm" for node in graph.nodes):
+    if all(node.op not in RECURRENT for node in graph.nodes):
         return graph
     try:
         timeline = Timeline(graph)

@@ -11,8 +11,9 @@ import numpy as np
 from lstmc.building.builder import GraphBuilder
 from lstmc.building.draft import Value
 from lstmc.graph import Graph, Ports, TensorType, Timing, refusal, tensor_names
-from lstmc.ops import Layer
-from lstmc.ops.lstm_cell import STATES, Cell
+from lstmc.ops import OPERATIONS, Layer, recurrence_of
+from lstmc.ops.real_meaning import zero_point
+from lstmc.ops.recurrence import Recurrence
 from lstmc.ops.scan import connected
 from lstmc.ops.windows import Padding
 from lstmc.passes.axes import resized, with_size
@@ -108,8 +109,8 @@ class Streamer:
         timeline, node = self._timeline, layer.node
         if not timeline.is_timed(layer):
             self._add(layer, {})
-        elif node.op == "lstm":
-            self._lstm(layer)
+        elif cell := recurrence_of(layer):
+            self._recur(cell)
         elif node.op == "scan":
             self._scan(layer)
         elif free := timeline.axes.get(node.name):
@@ -301,20 +302,25 @@ class Streamer:
         is_first = builder.binary("equal", self._calls, 0)
         return builder.select(is_first, given, kept), kept, None
 
-    def _lstm(self, layer: Layer[Any]) -> None:
-        builder, axis = self._builder, int(not layer.attributes.time_major)
+    def _recur(self, cell: Recurrence) -> None:
+        builder, layer, axis = self._builder, cell.layer, cell.time_axis
         inputs = self._aligned(layer, {"input": axis, "mask": axis})
         if self._delay(layer):
             shape = inputs["input"][0].shape[:2]
             mask = builder.broadcast(self._begun(layer, self._delay(layer), shape, axis), shape)
-            inputs["mask"] = [builder.binary("and", mask, m) for m in inputs.get("mask", ())] or [
-                mask
-            ]
-        kinds, states = Cell(layer).output_types(), {}
-        for word, (old, new) in zip("hc", STATES.items(), strict=True):
-            start, end = (layer.tensor(port) if layer.has(port) else None for port in (old, new))
-            begin, *states[new] = self._kept(word, kinds[new], start, end)
-            inputs[old] = [begin]
+            if "mask" in inputs:
+                mask = builder.binary("and", mask, inputs["mask"][0])
+            inputs["mask"] = [mask]
+        types, states = OPERATIONS[layer.node.op].infer(layer), {}
+        for letter, first, last in cell.states:
+            kind = types[last]
+            assert isinstance(kind, TensorType)
+            start = layer.tensor(first) if layer.has(first) else None
+            end = layer.tensor(last) if layer.has(last) else None
+            begin, kept, initial = self._kept(letter, kind, start, end)
+            if start is None and (zero := zero_point(layer, first)):
+                initial = builder.constant(np.full(kind.shape, zero, kind.dtype))
+            inputs[first], states[last] = [begin], (kept, initial)
         results = self._add(layer, inputs, dict.fromkeys(states, 1))
         for port, (kept, initial) in states.items():
             if kept:

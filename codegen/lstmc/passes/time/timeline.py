@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 
 from lstmc.graph import Fault, Graph, ModelError, refusal
-from lstmc.ops import OPERATIONS, Layer, layers
+from lstmc.ops import OPERATIONS, Layer, layers, recurrence_of
 from lstmc.ops.layout import Movement
-from lstmc.ops.lstm_cell import STATES, Cell
 from lstmc.ops.scan import connected
 from lstmc.ops.windows import Sweep, Windowed
 from lstmc.passes.axes import FreeAxis, free_axes
 
 _REMEDY = "Compile the whole window, or train a model that only looks back."
-_STARTS = (*STATES, "initial")
 _KEEP_AXES = ("slice", "pad", "tile", "concat", "softmax", "resize")
 
 
@@ -118,7 +116,7 @@ class Timeline:
         carried = set(self.graph.state)
         for layer in self.layers:
             node = layer.node
-            starts = {name for port in _STARTS if layer.has(port) for name in layer.tensors(port)}
+            starts = _initial_states(layer)
             if isinstance(OPERATIONS[node.op], Movement) and not self.is_timed(layer):
                 carried.update(node.writes if carried.intersection(node.reads) else ())
             elif carried.intersection(node.reads) - (starts if self.is_timed(layer) else set()):
@@ -128,7 +126,7 @@ class Timeline:
                 self.summaries |= dict.fromkeys(node.writes if ends else (), ends)
             elif ends:
                 raise _refused(layer, "its steps need the end of the window, which is the future")
-            elif node.op in ("lstm", "scan"):
+            elif _carries_state(layer):
                 self._follow_recurrence(layer)
             else:
                 self._follow_layer(layer)
@@ -199,8 +197,8 @@ class Timeline:
     def _follow_recurrence(self, layer: Layer[Any]) -> None:
         sequences = dict(_sequences(layer))
         track = self._joined(layer, [(name, sequences.get(name)) for name in layer.node.reads])
-        if layer.node.op == "lstm":
-            if layer.attributes.direction == "backward":
+        if cell := recurrence_of(layer):
+            if cell.is_backward:
                 raise _refused(layer, "it runs backwards, and so needs the future")
             outputs = {layer.tensor("output"): track.axis} if layer.has("output") else {}
         elif track.delay or layer.attributes.chunk:
@@ -280,7 +278,7 @@ def interface_axes(graph: Graph) -> dict[str, int]:
 
 def _timed_inputs(graph: Graph, writers: Mapping[str, Layer[Any]]) -> dict[str, int]:
     """The inputs whose steps the first recurrence, or else the first window, walks along."""
-    recurrent = [each for each in writers.values() if each.node.op in ("lstm", "scan")]
+    recurrent = [each for each in writers.values() if _carries_state(each)]
     windowed = [each for each in writers.values() if isinstance(OPERATIONS[each.node.op], Windowed)]
     for layer in recurrent or windowed:
         for tensor, axis in _sequences(layer):
@@ -344,12 +342,21 @@ def _sequences(layer: Layer[Any]) -> list[tuple[str, int]]:
     """The operands that a recurrence or a window walks along, each with the axis."""
     if layer.node.op == "scan":
         return list(zip(connected(layer, "sequences"), layer.attributes.input_axes, strict=True))
-    if layer.node.op != "lstm":
+    if not (cell := recurrence_of(layer)):
         return [(layer.tensor("input"), 1)]
-    if layer.type("input").rank == 2 or Cell(layer).steps_and_batch[0] == 1:
+    if cell.steps_and_batch[0] == 1:
         return []
-    axis = int(not layer.attributes.time_major)
-    return [(layer.tensor(port), axis) for port in ("input", "mask") if layer.has(port)]
+    return [(layer.tensor(port), cell.time_axis) for port in ("input", "mask") if layer.has(port)]
+
+
+def _carries_state(layer: Layer[Any]) -> bool:
+    return layer.node.op == "scan" or recurrence_of(layer) is not None
+
+
+def _initial_states(layer: Layer[Any]) -> set[str]:
+    cell = recurrence_of(layer)
+    ports = [state.initial for state in cell.states] if cell else ["initial"]
+    return {name for port in ports for name in connected(layer, port)}
 
 
 def _operands_along(layer: Layer[Any], free: Mapping[str, int]) -> Iterator[tuple[str, int]]:
@@ -359,7 +366,7 @@ def _operands_along(layer: Layer[Any], free: Mapping[str, int]) -> Iterator[tupl
 
 def _behind(layer: Layer[Any], tensor: str, axis: int) -> list[tuple[str, int]]:
     """The operands' axes that an axis of one of the layer's results continues."""
-    if layer.node.op in ("lstm", "scan"):
+    if _carries_state(layer):
         whole = tensor == layer.node.outputs.get("output") or tensor in connected(layer, "stacked")
         return _sequences(layer) if whole else []
     for free in free_axes(layer):

@@ -9,6 +9,7 @@ import numpy as np
 from lstmc.building.interface import Pins
 from lstmc.building.stacked import StackedCell
 from lstmc.graph import Array, Graph, Shape, refusal
+from lstmc.ops.cells.lstm import Lstm
 from lstmc.readers.audio.signal import count, numbers, refuse_unknown_keys, start
 from lstmc.readers.damage import refusing_damage
 from lstmc.readers.graph_format.document import load_json
@@ -48,7 +49,7 @@ def _lower(document: dict[str, Any], pins: Pins) -> Graph:
     for layer in range(depth):
         matrix, bias, h, c = stored[4 * layer : 4 * layer + 4]
         with builder.labelled(f"lstm{layer}"):
-            cell = StackedCell(matrix[:, :-cells], matrix[:, -cells:], bias)
+            cell = StackedCell(Lstm, matrix[:, :-cells], matrix[:, -cells:], bias)
             x = cell.run_carried(builder, x, (h, c)).sequence
     with builder.labelled("head"):
         y = builder.apply("fully_connected", {"input": x, "weights": head, "bias": head_bias})

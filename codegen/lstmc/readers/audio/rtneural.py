@@ -12,6 +12,7 @@ from lstmc.building.idioms import batch_norm
 from lstmc.building.interface import Pins
 from lstmc.building.stacked import StackedCell, sized
 from lstmc.graph import Array, Graph, ModelError, Shape, refusal, suggest
+from lstmc.ops.cells.lstm import Lstm
 from lstmc.readers.audio.signal import add_input, count, numbers, refuse_unknown_keys, start
 from lstmc.readers.damage import refusing_damage
 
@@ -97,7 +98,7 @@ def _lstm(builder: GraphBuilder, x: Value, layer: Layer, width: int) -> Value:
     kernel, recurrent, bias = _weights(
         layer, kernel=(x.shape[-1], gates), recurrent_kernel=(width, gates), bias=(gates,)
     )
-    return StackedCell(kernel.T, recurrent.T, bias).run_carried(builder, x).sequence
+    return StackedCell(Lstm, kernel.T, recurrent.T, bias).run_carried(builder, x).sequence
 
 
 def _conv1d(builder: GraphBuilder, x: Value, layer: Layer, width: int) -> Value:

@@ -19,12 +19,12 @@ from lstmc.graph import (
     refusal,
     suggest,
 )
-from lstmc.ops.lstm_cell import BIASES, PRECISION_PORTS
+from lstmc.ops.cells.lstm import BIASES, Lstm
 from lstmc.ops.precision import byte_precision, float_type
 from lstmc.ops.quantization import Scale
 
 NARROW_FLOATS = {"float16": "f16", "bfloat16": "bf16"}
-_MATRICES = {port for ports in PRECISION_PORTS.values() for port in ports}
+_MATRICES = {port for ports in Lstm.matrices.values() for port in ports}
 
 
 class Scaled(BaseModel):

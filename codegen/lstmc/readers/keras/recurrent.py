@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from lstmc.building.draft import Value
-from lstmc.building.stacked import LstmResult, StackedCell
+from lstmc.building.stacked import RecurrentResult, StackedCell
 from lstmc.graph import format_shape, refusal
+from lstmc.ops.cells.lstm import Lstm
 from lstmc.readers.keras.activations import elementwise
 from lstmc.readers.keras.call import Call, Lowering, Tensor, flattened
 from lstmc.readers.keras.core import zeroed
@@ -57,12 +58,12 @@ def _cells(call: Call) -> list[Layer]:
     return cell.children.get("cells", [cell])
 
 
-def _run_cell(call: Call, x: Value, initial: Sequence[Value], walk: _Pass) -> LstmResult:
+def _run_cell(call: Call, x: Value, initial: Sequence[Value], walk: _Pass) -> RecurrentResult:
     units = call.option("units")
     kernel, recurrent, bias = call.weights(
         (x.shape[-1], 4 * units), (units, 4 * units), call.bias_shape(4 * units)
     )
-    cell = StackedCell(kernel.T, recurrent.T, bias)
+    cell = StackedCell(Lstm, kernel.T, recurrent.T, bias)
     attributes: dict[str, Any] = {
         "activation": elementwise(call, "activation", "tanh"),
         "gate_activation": elementwise(call, "recurrent_activation", "sigmoid"),
@@ -103,7 +104,7 @@ def _started(call: Call, mask: Value, walk: _Pass) -> Value:
     return builder.binary("greater_equal", places, first)
 
 
-def _output(call: Call, result: LstmResult, walk: _Pass, from_zero: bool) -> Value:
+def _output(call: Call, result: RecurrentResult, walk: _Pass, from_zero: bool) -> Value:
     """The sequence in the input's order, or the last output.
 
     The cell repeats its state in a masked step. That is the previous output, except before the
@@ -111,7 +112,7 @@ def _output(call: Call, result: LstmResult, walk: _Pass, from_zero: bool) -> Val
     """
     builder, mask, rule = call.builder, walk.mask, walk.masked_output
     sequences = call.option("return_sequences", False)
-    y = result.sequence if sequences else result.h
+    y = result.sequence if sequences else result.states[0]
     if mask is None or rule is MaskedOutput.STATE:
         return y
     if rule is MaskedOutput.ZERO:
@@ -174,7 +175,7 @@ def _run(
         else:
             with call.lowerer.reading(cell, []) as inner:
                 result = _run_cell(inner, x, own, walk)
-        x, states = result.sequence, [*states, result.h, result.c]
+        x, states = result.sequence, [*states, *result.states]
     y = _output(call, result, walk, from_zero)
     # Keras leaves a backward layer's output in the order in which it was made, but not its mask.
     if sequences and walk.backward != flipped:

@@ -8,7 +8,7 @@ import numpy as np
 from lstmc.building.draft import Operand, Value
 from lstmc.graph import Array, Fault, ModelError, Shape, format_shape, refusal, suggest
 from lstmc.ops.activations import FUNCTIONS
-from lstmc.ops.lstm_cell import BIASES, INPUT_WEIGHTS, PEEPHOLES, RECURRENT_WEIGHTS
+from lstmc.ops.cells.lstm import BIASES, INPUT_WEIGHTS, PEEPHOLES, RECURRENT_WEIGHTS
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
 
 _PORTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")

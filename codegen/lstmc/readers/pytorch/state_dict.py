@@ -9,7 +9,7 @@ import numpy as np
 from lstmc.building.builder import GraphBuilder
 from lstmc.building.draft import Value
 from lstmc.building.interface import Interface
-from lstmc.building.stacked import LstmResult, StackedCell, sized
+from lstmc.building.stacked import RecurrentResult, StackedCell, sized
 from lstmc.graph import (
     Array,
     Graph,
@@ -22,6 +22,7 @@ from lstmc.graph import (
     suggest,
 )
 from lstmc.ops.activations import FUNCTIONS
+from lstmc.ops.cells.lstm import Lstm
 from lstmc.readers.pytorch.reparametrized import STORE_PLAIN_WEIGHTS, plain_weights
 
 # Where the LSTMs' states come from: zero in every call, the context, or the caller.
@@ -165,7 +166,7 @@ class TorchNetwork:
         if any(key in self._weights for key in biases):
             bias = np.add(*(self._sized(key, 4 * cells) for key in biases))
         matrices = self._sized(ih, 4 * cells, width), self._sized(hh, 4 * cells, outputs)
-        return StackedCell(*matrices, bias, projection)
+        return StackedCell(Lstm, *matrices, bias, projection)
 
     def _lstm(self, x: Value, prefix: str) -> Value:
         builder, directions = self._builder, {"": "forward"}
@@ -173,7 +174,7 @@ class TorchNetwork:
             directions["_reverse"] = "backward"
         depth = next(n for n in itertools.count() if f"{prefix}weight_ih_l{n}" not in self._weights)
         given: list[Value] = []
-        results: list[LstmResult] = []
+        results: list[RecurrentResult] = []
         for layer in range(depth):
             for reverse, direction in directions.items():
                 suffix = f"_l{layer}{reverse}"
@@ -192,10 +193,10 @@ class TorchNetwork:
                         results.append(cell.run(builder, x, initial, **options))
             top = results[-len(directions) :]
             x = builder.concat([result.sequence for result in top], -1)
-            self._final_state = builder.concat([result.h for result in top], -1)
+            self._final_state = builder.concat([result.states[0] for result in top], -1)
         if given:
-            self.state_outputs[f"{prefix}h_n"] = builder.stack([r.h for r in results], 0)
-            self.state_outputs[f"{prefix}c_n"] = builder.stack([r.c for r in results], 0)
+            self.state_outputs[f"{prefix}h_n"] = builder.stack([r.states[0] for r in results], 0)
+            self.state_outputs[f"{prefix}c_n"] = builder.stack([r.states[1] for r in results], 0)
         return x
 
     def _state_arguments(self, prefix: str, count: int, x: Value, cell: StackedCell) -> list[Value]:

@@ -10,7 +10,7 @@ from lstmc.building.draft import Value
 from lstmc.building.scales import dequantized, quantized
 from lstmc.building.stacked import StackedCell, sized
 from lstmc.graph import Shape, refusal
-from lstmc.ops.lstm_cell import (
+from lstmc.ops.cells.lstm import (
     AUX_WEIGHTS,
     BIASES,
     GATES,
@@ -18,7 +18,7 @@ from lstmc.ops.lstm_cell import (
     NORM_WEIGHTS,
     PEEPHOLES,
     RECURRENT_WEIGHTS,
-    STATES,
+    Lstm,
 )
 from lstmc.ops.quantization import Scale
 from lstmc.readers.tflite.walk import Lowering, TfliteNode, fused_activation
@@ -34,6 +34,7 @@ _FIRST_NORM_WEIGHTS = 20
 # The BASIC kernel's order of gates, and its operands for h and c.
 _BASIC_GATES = ("input", "cell", "forget", "output")
 _BASIC_STATES = (1, 4)
+_FINAL_STATES = [state.final for state in Lstm.states]
 
 
 def _ports(
@@ -53,7 +54,7 @@ def _states(
             "expected an input of rank 2 or 3, and a recurrent matrix for the output gate"
         )
     batch = x.shape[int(time_major and x.rank == 3)]
-    widths = zip(STATES, recurrent.shape[::-1], strict=True)
+    widths = zip((state.initial for state in Lstm.states), recurrent.shape[::-1], strict=True)
     return {prefix + p: node.state(i, (batch, n)) for i, (p, n) in enumerate(widths, first)}
 
 
@@ -63,7 +64,7 @@ def _attributes(options: Any, time_major: bool) -> dict[str, Any]:
 
 
 def _store(node: TfliteNode, first: int, results: Mapping[str, Value], prefix: str = "") -> None:
-    for index, port in enumerate(STATES.values(), first):
+    for index, port in enumerate(_FINAL_STATES, first):
         node.scope[node.operator.inputs[index]] = results[prefix + port]
 
 
@@ -81,7 +82,7 @@ def _unidirectional(node: TfliteNode, options: Any, *, time_major: bool, diagona
 
 
 def _lstm_node(node: TfliteNode, ports: Mapping[str, Value], attributes: dict[str, Any]) -> Value:
-    results = node.builder.node("lstm", ports, ("output", *STATES.values()), **attributes)
+    results = node.builder.node("lstm", ports, ("output", *_FINAL_STATES), **attributes)
     _store(node, 18, results)
     return results["output"]
 
@@ -169,8 +170,8 @@ def _basic(node: TfliteNode) -> list[Value]:
     bias = sized("the bias", node.input(3).known("bias"), (4 * cells,))
     old = [_basic_state(node, index, (batch, cells)) for index in _BASIC_STATES]
     rows = np.arange(4 * cells).reshape(4, cells)[list(map(_BASIC_GATES.index, GATES))].ravel()
-    cell = StackedCell(weights[rows, :width], weights[rows, width:], bias[rows])
-    _, *new = cell.run(builder, x, old)
+    cell = StackedCell(Lstm, weights[rows, :width], weights[rows, width:], bias[rows])
+    new = cell.run(builder, x, old).states
     for index, state in zip(_BASIC_STATES, new, strict=True):
         node.scope[node.operator.inputs[index]] = state
     joined = builder.concat([x, old[0]], 1)
@@ -208,7 +209,7 @@ def _bidirectional(node: TfliteNode) -> list[Value]:
         ports |= _ports(node, AUX_WEIGHTS.values(), aux, prefix)
         ports |= _states(node, ports, states, time_major, prefix)
     sequences = ["output"] if merged else ["fw_output", "bw_output"]
-    outputs = [*sequences, *(prefix + port for prefix in sides for port in STATES.values())]
+    outputs = [*sequences, *(prefix + port for prefix in sides for port in _FINAL_STATES)]
     attributes = _attributes(options, time_major) | {"merge_outputs": merged}
     results = node.builder.node("bidirectional_lstm", ports, outputs, **attributes)
     for prefix, (_, states, _) in sides.items():

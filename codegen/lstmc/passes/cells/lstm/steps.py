@@ -3,7 +3,6 @@
 Elements are followed one by one, so the gates' order and the way they are cut apart do not matter.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,25 +12,19 @@ import numpy as np
 from lstmc.building.draft import Operand
 from lstmc.building.editor import Editor, Replacements
 from lstmc.building.views import View, Views
-from lstmc.graph import FLOAT32, Array
+from lstmc.graph import Array
 from lstmc.ops import Layer
 from lstmc.ops.activations import IDENTITY, Activation
-from lstmc.ops.fixed_point import clamp_of
-from lstmc.ops.lstm_cell import BIASES, GATES, INPUT_WEIGHTS, PEEPHOLES, RECURRENT_WEIGHTS, STATES
-from lstmc.passes.cells.sums import Sum, constant_row, operand, operands, read_sum
-
-
-@dataclass(frozen=True)
-class _Gate:
-    activation: Activation
-    sum: Sum
+from lstmc.ops.cells.lstm import BIASES, GATES, INPUT_WEIGHTS, PEEPHOLES, RECURRENT_WEIGHTS, Lstm
+from lstmc.passes.cells.gates import Gate, activated, read_gate, rows_of, spelt, unclipped
+from lstmc.passes.cells.sums import Sum, constant_row, operands
 
 
 @dataclass(frozen=True)
 class _Update:
     """A new cell. It has no forget gate where a zero state was folded, or no input gate (CIFG)."""
 
-    gates: dict[str, _Gate]
+    gates: dict[str, Gate]
     old: View | None
     clip: float = 0
 
@@ -41,12 +34,12 @@ def recognize_step(layer: Layer[Any], editor: Editor) -> Replacements | None:
         return None
     views = Views(editor)
     for opening, squashed in operands(views, hidden, "multiply"):
-        activation, cell = _activated(views, squashed)
+        activation, cell = activated(views, squashed)
         if not np.array_equal(cell.positions, hidden.positions):
             continue
         if editor.value(cell.tensor).type.size != hidden.positions.size:
             continue
-        if not (output_gate := _gate(views, opening)) or output_gate.activation == IDENTITY:
+        if not (output_gate := read_gate(views, opening)) or output_gate.activation == IDENTITY:
             continue
         for update in _updates(views, cell, output_gate.activation):
             gates = {**update.gates, "output": output_gate}
@@ -55,10 +48,10 @@ def recognize_step(layer: Layer[Any], editor: Editor) -> Replacements | None:
             results = editor.node(
                 "lstm",
                 ports,
-                tuple(STATES.values()),
-                activation=_spelt(gates["cell"].activation),
-                gate_activation=_spelt(output_gate.activation),
-                output_activation=_spelt(activation),
+                [state.final for state in Lstm.states],
+                activation=spelt(gates["cell"].activation),
+                gate_activation=spelt(output_gate.activation),
+                output_activation=spelt(activation),
                 cell_clip=update.clip,
             )
             return {
@@ -68,68 +61,6 @@ def recognize_step(layer: Layer[Any], editor: Editor) -> Replacements | None:
     return None
 
 
-def rows_of(layer: Layer[Any]) -> View | None:
-    """A float output, as [batch, width]."""
-    kind = layer.type("output")
-    if kind.dtype != FLOAT32 or not kind.rank:
-        return None
-    return View(layer.tensor("output"), np.arange(kind.size).reshape(-1, kind.shape[-1]))
-
-
-def unclipped(views: Views, view: View) -> tuple[float, View]:
-    """The limit on both sides of zero that a view is held within, or 0, and what is held."""
-    limits, inner = _clamped(views, view)
-    if limits and math.inf > -limits[0] == limits[1] > 0:
-        return float(limits[1]), inner
-    return 0, view
-
-
-def _spelt(activation: Activation) -> dict[str, Any]:
-    return activation.model_dump(exclude_none=True)
-
-
-def _activated(views: Views, view: View) -> tuple[Activation, View]:
-    """The activation that makes a view, and its argument."""
-    layer, (limits, inner) = views.builder.writer(view.tensor, "activation"), _clamped(views, view)
-    if layer and (not limits or inner.key == operand(views, layer, "input", view).key):
-        return layer.attributes.activation, operand(views, layer, "input", view)
-    if limits and np.isfinite(limits).all():
-        return Activation(name="clip", alpha=limits[0], beta=limits[1]), inner
-    # Keras 3 writes its hard sigmoid as relu6(x + 3) / 6.
-    for op, number in (("multiply", 1 / 6), ("divide", 6)):
-        for ramp, factor in operands(views, view, op):
-            row, (limits, inner) = constant_row(views, factor), _clamped(views, ramp)
-            if row is not None and np.allclose(row, number, 1e-7, 0) and limits == (0, 6):
-                return Activation(name="hard_sigmoid", alpha=1 / 6, beta=0), inner
-    return IDENTITY, view
-
-
-def _clamped(views: Views, view: View) -> tuple[tuple[float, ...] | None, View]:
-    """The range that one or two operations hold a view within, and what they hold there."""
-    if not (outer := _clamp(views, view)):
-        return None, view
-    if not (inner := _clamp(views, outer[1])) or np.isfinite(outer[0]).all():
-        return outer
-    return tuple(np.clip(inner[0], outer[0][0], outer[0][1]).tolist()), inner[1]
-
-
-def _clamp(views: Views, view: View) -> tuple[tuple[float, ...], View] | None:
-    if layer := views.builder.writer(view.tensor, "activation"):
-        limits = clamp_of(layer.attributes.activation)
-        return (limits, operand(views, layer, "input", view)) if limits else None
-    for op in ("minimum", "maximum"):
-        for held, bound in operands(views, view, op):
-            if (row := constant_row(views, bound)) is not None and (row == row[0]).all():
-                return (-math.inf, row[0]) if op == "minimum" else (row[0], math.inf), held
-    return None
-
-
-def _gate(views: Views, view: View) -> _Gate | None:
-    activation, argument = _activated(views, view)
-    total = read_sum(views, argument)
-    return _Gate(activation, total) if total.products else None
-
-
 def _updates(views: Views, cell: View, gating: Activation) -> Iterator[_Update]:
     clip, inner = unclipped(views, cell)
     if clip:
@@ -137,7 +68,7 @@ def _updates(views: Views, cell: View, gating: Activation) -> Iterator[_Update]:
     yield from (_Update(gates, None) for gates, _ in _admissions(views, cell, gating))
     for kept, added in operands(views, cell, "add"):
         for opening, old in operands(views, kept, "multiply"):
-            if not (forget := _gate(views, opening)) or forget.activation != gating:
+            if not (forget := read_gate(views, opening)) or forget.activation != gating:
                 continue
             for gates, coupled_to in _admissions(views, added, gating):
                 if coupled_to is None or coupled_to.key == opening.key:
@@ -146,20 +77,20 @@ def _updates(views: Views, cell: View, gating: Activation) -> Iterator[_Update]:
 
 def _admissions(
     views: Views, added: View, gating: Activation
-) -> Iterator[tuple[dict[str, _Gate], View | None]]:
+) -> Iterator[tuple[dict[str, Gate], View | None]]:
     """The gates of what enters the cell, and the forget gate if the input gate is 1 less that."""
     for opening, news in operands(views, added, "multiply"):
         coupled_to = None
         for one, other in operands(views, opening, "subtract"):
             if (row := constant_row(views, one)) is not None and (row == 1).all():
                 opening = coupled_to = other
-        gate = _gate(views, opening)
-        if gate and gate.activation == gating and (candidate := _gate(views, news)):
+        gate = read_gate(views, opening)
+        if gate and gate.activation == gating and (candidate := read_gate(views, news)):
             yield {"forget" if coupled_to else "input": gate, "cell": candidate}, coupled_to
 
 
 def _ports(
-    editor: Editor, views: Views, gates: dict[str, _Gate], old: View | None, new: View
+    editor: Editor, views: Views, gates: dict[str, Gate], old: View | None, new: View
 ) -> dict[str, Operand] | None:
     """None unless all gates read the same rows, and beside them at most the cell."""
     sources = [view for view, _ in gates["cell"].sum.products.values()]

@@ -10,9 +10,9 @@ from lstmc.building.editor import Editor, Replacements
 from lstmc.building.views import View, Views
 from lstmc.graph import FLOAT32, Array, Graph
 from lstmc.ops import Layer, layers
-from lstmc.ops.lstm_cell import INPUT_WEIGHTS, RECURRENT_WEIGHTS, STATES, Cell
+from lstmc.ops.cells.lstm import INPUT_WEIGHTS, RECURRENT_WEIGHTS, Lstm
 from lstmc.passes.cells.chains import sole_reader
-from lstmc.passes.cells.steps import rows_of, unclipped
+from lstmc.passes.cells.gates import rows_of, unclipped
 from lstmc.passes.cells.sums import read_sum, side_by_side
 
 # A product, its bias, or a clip.
@@ -30,7 +30,7 @@ class _Projection:
     def is_that_of(self, step: Layer[Any]) -> bool:
         bias = step.constant("projection_bias") if step.has("projection_bias") else 0
         return (
-            Cell(step).projected
+            Lstm(step).projected
             and step.attributes.proj_clip == self.clip
             and np.array_equal(step.constant("projection_weights"), self.weights)
             and bool(np.all(bias == self.bias))
@@ -146,7 +146,7 @@ def _read(editor: Editor, views: Views, layer: Layer[Any]) -> _Projection | None
 
 def _sources(views: Views, step: Layer[Any]) -> list[_Source]:
     """With no h of its own to read, a step was given any source of that width as its h."""
-    gates, sources = Cell(step).gates, []
+    gates, sources = Lstm(step).gates, []
     for port, family in (("input", INPUT_WEIGHTS), ("output_state_in", RECURRENT_WEIGHTS)):
         if step.has(port):
             weights = np.stack([step.constant(family[gate]) for gate in gates])
@@ -181,7 +181,7 @@ def _projected(
     step, fed = projection.step, [source for source in sources if source is not hidden]
     if not fed:
         return None
-    gates, (width, cells) = Cell(step).gates, projection.weights.shape
+    gates, (width, cells) = Lstm(step).gates, projection.weights.shape
     forward = np.concatenate([source.weights for source in fed], axis=-1)
     recurrent = hidden.weights if hidden else np.zeros((len(gates), cells, width))
     ports: dict[str, Operand] = {
@@ -192,7 +192,8 @@ def _projected(
     }
     for index, gate in enumerate(gates):
         ports |= {INPUT_WEIGHTS[gate]: forward[index], RECURRENT_WEIGHTS[gate]: recurrent[index]}
-    new_h, new_c = editor.redo(step, ports, [*STATES.values()], proj_clip=projection.clip).values()
+    finals = [state.final for state in Lstm.states]
+    new_h, new_c = editor.redo(step, ports, finals, proj_clip=projection.clip).values()
     output = projection.output.tensor
     replaced = {output: editor.reshape(new_h, editor.value(output).shape)}
     if step.has("cell_state_out"):
