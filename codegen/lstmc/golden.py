@@ -14,7 +14,7 @@ Evaluator: TypeAlias = Callable[[Layer[Any], Mapping[str, Array]], dict[str, Arr
 
 
 def widened(array: Array) -> Array:
-    return array.astype(np.float64, copy=False) if is_floating(array.dtype) else array
+    return np.asarray(array, np.float64) if is_floating(array.dtype) else array
 
 
 def evaluate_layer(
@@ -33,7 +33,7 @@ def evaluate_layer(
     # Infinities and NaN are values like any other, in C too.
     with np.errstate(all="ignore"):
         results = OPERATIONS[layer.node.op].evaluate(layer, values)
-    return {name: np.asarray(value) for name, value in layer.by_tensor(results).items()}
+    return {name: np.asanyarray(value) for name, value in layer.by_tensor(results).items()}
 
 
 class GoldenModel:

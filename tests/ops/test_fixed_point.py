@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from lstmc.ops.encodings.integers import real_weights
 from lstmc.ops.fixed_point import Gain, Narrower, narrowed_matrix
 from lstmc.ops.quantization import Scale
 
@@ -23,7 +24,7 @@ def test_a_product_is_within_its_bound(dtype, seed):
     random, limits = np.random.default_rng(seed), np.iinfo(dtype)
     levels = random.integers(-127, 128, (64, 40))
     levels[:, 0] = 127
-    weights = levels * 2.0 ** random.integers(-10, -7, (64, 1))
+    weights = real_weights(levels.astype(np.int8), 2.0 ** random.integers(-10, -7, (64, 1)), 0)
     bias = random.uniform(-1, 1, 64)
     given = Scale(dtype=dtype, scale=1.3 / limits.max, zero_point=5 if dtype == "int8" else 0)
     result = Scale(dtype=dtype, scale=9.7 / limits.max, zero_point=0)
@@ -32,6 +33,6 @@ def test_a_product_is_within_its_bound(dtype, seed):
     exact = np.clip(real / result.scale, limits.min, limits.max)
 
     unlimited = (-np.inf, np.inf)
-    matrix, narrower = narrowed_matrix(weights.astype(np.float32), bias, given, result, unlimited)
+    matrix, narrower = narrowed_matrix(weights, bias, given, result, unlimited)
     assert narrower.shift == 8
     assert np.abs(narrower(matrix(x)) - exact).max() <= 0.51

@@ -8,7 +8,7 @@ import pytest
 from lstmc import Model
 from lstmc.building.loops import TensorList, loop
 from lstmc.building.views import Views
-from lstmc.ops.precision import rounded
+from lstmc.ops.encodings.integers import INT8
 from lstmc.passes import simplify
 from tests.passes.sketch import Sketch, operations
 from tests.support import assert_c_matches_golden, assert_close, random_inputs
@@ -223,7 +223,7 @@ def test_steps_with_projections_of_their_own_keep_them():
 
 def test_a_product_that_rounds_its_operands_is_no_part_of_a_cell():
     net = Sketch()
-    weights = rounded(net.weight(CELLS, WIDTH).array, "int8")
+    weights = INT8.rounded(net.weight(CELLS, WIDTH).array)
     ports = {"input": net.input("x", BATCH, WIDTH), "weights": weights}
     z = net.apply("fully_connected", ports, precision="int8")
     gate = net.activate(z, "sigmoid")

@@ -6,6 +6,7 @@ import pytest
 from lstmc import Model
 from lstmc.golden import GoldenModel
 from lstmc.host.tools import run_tool
+from lstmc.ops.encodings.integers import real_weights
 from lstmc.passes import Reduction, prepare
 from lstmc.targets import TARGETS
 from tests.passes.sketch import Sketch, operations
@@ -174,9 +175,8 @@ def test_outputs_in_their_own_units_keep_every_channel(units, precision):
 
 def test_a_shift_stays_out_of_weights_that_a_file_stores_in_bytes():
     net = Sketch()
-    net.stored_as("int8")
     x = net.binary("subtract", net.input("x", 1, 8, WIDTH), net.constant(np.arange(WIDTH) / 2))
-    weights = net.constant(net.random.integers(-127, 128, (8, WIDTH)) / 512)
+    weights = real_weights(net.random.integers(-127, 128, (8, WIDTH), np.int8), 1 / 512, 0)
     model = net.model(net.apply("fully_connected", {"input": x, "weights": weights}))
     units = np.arange(WIDTH) / 2, np.full(WIDTH, 0.1)
     assert snr(model, "f32", units) == snr(model, "f32", units, optimize=False)

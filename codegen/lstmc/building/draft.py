@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lstmc.building.interface import Interface
-from lstmc.golden import evaluate_layer, widened
+from lstmc.golden import evaluate_layer
 from lstmc.graph import (
     FLOAT32,
     Array,
@@ -22,11 +22,13 @@ from lstmc.graph import (
     State,
     TensorType,
     UniqueNames,
+    Weights,
     format_shape,
     refusal,
 )
 from lstmc.limits import MOST_READING_STEPS, check_bytes, check_elements
 from lstmc.ops import OPERATIONS, Layer, bind
+from lstmc.ops.encodings.integers import real_weights
 from lstmc.ops.layout import Movement
 from lstmc.validate import infer_node, validate
 
@@ -80,7 +82,7 @@ def storable(array: Array) -> Array:
     native = array.dtype.newbyteorder("=")
     # What overflows becomes infinite, which validation reports.
     with np.errstate(over="ignore"):
-        return np.asarray(array, FLOAT32 if native == np.float64 else native, order="C")
+        return array.astype(FLOAT32 if native == np.float64 else native, order="C", copy=False)
 
 
 class GraphDraft:
@@ -97,7 +99,6 @@ class GraphDraft:
         self._producers: dict[str, Node] = {}
         self._by_content: dict[tuple[TensorType, bytes], Array] = {}
         self._notes: dict[str, None] = {}
-        self._stored: set[str] = set()
         self._steps = self._constant_bytes = 0
 
     @property
@@ -107,10 +108,6 @@ class GraphDraft:
     def note(self, text: str) -> None:
         """Have `lstmc check` say this, once."""
         self._notes[text] = None
-
-    def stored_as(self, precision: str) -> None:
-        """The file holds weights of this precision, which are to stay that narrow."""
-        self._stored.add(precision)
 
     @contextmanager
     def labelled(self, label: str) -> Iterator[None]:
@@ -140,17 +137,22 @@ class GraphDraft:
         self._state[state.name] = State(source.name, initial.name if initial else None)
 
     def constant(self, content: ArrayLike, name: str = "constant") -> Value:
-        array, name = self._shared(storable(np.asarray(content))), self._tensor_names.claim(name)
+        array = self._shared(storable(np.asanyarray(content)))
+        name = self._tensor_names.claim(name)
         self._constants[name], self._types[name] = array, TensorType.of(array)
         return self.value(name)
 
     def _shared(self, array: Array) -> Array:
         """Equal constants are one array, however many steps of a loop repeat them."""
-        digest = hashlib.sha256(array.reshape(-1).view(np.uint8).data).digest()
-        if (key := (TensorType.of(array), digest)) not in self._by_content:
+        digest = hashlib.sha256(np.asarray(array).reshape(-1).view(np.uint8).data).digest()
+        key = TensorType.of(array), digest
+        if key not in self._by_content:
             self._constant_bytes += array.nbytes
             check_bytes(self._constant_bytes // _COPIES, "each copy of its constants")
-        return self._by_content.setdefault(key, array)
+            self._by_content[key] = array
+        elif isinstance(array, Weights) and not isinstance(self._by_content[key], Weights):
+            self._by_content[key] = array
+        return self._by_content[key]
 
     def value(self, tensor: str) -> Value:
         return Value(tensor, self._types[tensor], self._constants.get(tensor))
@@ -242,7 +244,7 @@ class GraphDraft:
         }
         nodes = tuple(node.renaming(renamed) for node in helpers_marked(self._nodes))
         graph = Graph(self._inputs, self._constants, nodes, tuple(outputs), state)
-        graph = replace(graph, notes=(*self._notes,), stored=(*sorted(self._stored),))
+        graph = replace(graph, notes=tuple(self._notes))
         return validate(graph.pruned().with_unique_node_names())
 
 
@@ -258,7 +260,15 @@ def fold(
     node: Node, types: Mapping[str, TensorType], constants: Mapping[str, Array]
 ) -> dict[str, Array]:
     """The outputs of a valid node whose inputs are all constant."""
-    operands = {name: widened(constants[name]) for name in node.reads}
-    results = evaluate_layer(bind(node, types, constants), operands)
+    layer, operands = bind(node, types, constants), {}
+    if node.op == "dequantize":
+        integers = layer.constant("input")
+        weights = real_weights(integers, *layer.attributes.arrays(integers.ndim))
+        return {layer.tensor("output"): weights}
+    for name in node.reads:
+        # Unlike the golden model's own operands, these keep their encoding.
+        array = constants[name]
+        operands[name] = array.astype(np.float64) if array.dtype == FLOAT32 else array
+    results = evaluate_layer(layer, operands)
     with np.errstate(over="ignore"):
-        return {name: np.asarray(a, types[name].dtype, order="C") for name, a in results.items()}
+        return {name: array.astype(types[name].dtype, order="C") for name, array in results.items()}

@@ -7,8 +7,7 @@ import numpy as np
 
 from lstmc.building.builder import GraphBuilder
 from lstmc.building.draft import Value
-from lstmc.graph import FLOAT32, Array, refusal
-from lstmc.ops.precision import byte_precision
+from lstmc.graph import Array, refusal
 from lstmc.ops.quantization import Scale
 
 # Scales that agree differ by their rounding to float32, which is far less than this share.
@@ -36,18 +35,6 @@ def dequantized(builder: GraphBuilder, integers: Value, scale: Scale) -> Value:
 
 def snapped(builder: GraphBuilder, real: Value, scale: Scale) -> Value:
     return dequantized(builder, quantized(builder, real, scale), scale)
-
-
-def real_weights(builder: GraphBuilder, integers: Array, scale: Array, zero_point: Array) -> Array:
-    """The scales and zero points broadcast."""
-    note_weights(builder, integers, zero_point)
-    return np.asarray((integers.astype(np.float64) - zero_point) * scale, FLOAT32)
-
-
-def note_weights(builder: GraphBuilder, integers: Array, zero_point: Array) -> None:
-    """8-bit matrices are to stay that small in flash."""
-    if integers.itemsize == 1 and integers.ndim > 1:
-        builder.stored_as(byte_precision(integers, zero_point))
 
 
 def note_bias_scale(

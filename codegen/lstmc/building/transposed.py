@@ -7,7 +7,7 @@ import numpy as np
 
 from lstmc.building.builder import GraphBuilder
 from lstmc.building.draft import Operand, Value
-from lstmc.graph import FLOAT32, Array
+from lstmc.graph import Array
 from lstmc.ops.windows import Sweep, same_padding
 
 
@@ -54,9 +54,11 @@ def _by_phase(weights: Array, sweeps: Sequence[Sweep]) -> Array:
     """[groups, depth, filters, window] as [groups, phases, filters, a shorter window, depth]."""
     lengths = [math.ceil(sweep.span / sweep.stride) for sweep in sweeps]
     split = [(length, sweep.stride) for length, sweep in zip(lengths, sweeps, strict=True)]
-    spread = np.zeros((*weights.shape[:3], *map(math.prod, split)), FLOAT32)
+    # Each weight's place, counted from 1, so that 0 can stand for the gaps between the taps.
+    places = np.zeros((*weights.shape[:3], *map(math.prod, split)), int)
     spaced = [slice(0, sweep.span, sweep.dilation) for sweep in sweeps]
-    spread[:, :, :, *spaced] = weights
+    places[:, :, :, *spaced] = np.arange(1, weights.size + 1).reshape(weights.shape)
+    spread = np.pad(weights.reshape(-1), (1, 0))[places]
     spread = spread.reshape(*weights.shape[:3], *np.ravel(split))
     taps, phases = range(3, spread.ndim, 2), range(4, spread.ndim, 2)
     return np.flip(spread, tuple(taps)).transpose(0, *phases, 2, *taps, 1)

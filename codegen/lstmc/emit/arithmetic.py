@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from lstmc.graph import FLOAT32, Array, DType
-from lstmc.ops.precision import BYTE_PRECISIONS, LEVELS, Precision, byte_grid, float_type
+from lstmc.ops.encodings.floats import FLOATS_16
+from lstmc.ops.encodings.integers import INT8, LEVELS, UINT8
+from lstmc.ops.precision import Precision
 from lstmc.targets import Target, Tiling
 
+BYTE_PRECISIONS = ("int8", "uint8")
 _BITS = np.dtype(np.uint16)
 _BYTES = np.dtype(np.int8)
 
@@ -66,9 +69,9 @@ class Arithmetic:
         if self.precision == "f32":
             return {"weights": (matrix * np.reshape(gains, (-1, 1))).astype(FLOAT32)}
         if self.precision not in BYTE_PRECISIONS:
-            return {"weights": matrix.astype(float_type(self.precision)).view(_BITS)}
-        grid = byte_grid(matrix, self.precision)
-        assert grid, "validation has checked the weights"
+            narrow = FLOATS_16["bf16" if self.precision == "bf16" else "f16"]
+            return {"weights": matrix.astype(narrow.dtype).view(_BITS)}
+        grid = (UINT8 if self.precision == "uint8" else INT8).encode(matrix)
         scales = grid.scales * gains
         arrays = {"weights": grid.levels, "scales": (scales / LEVELS).astype(FLOAT32)}
         if centred:

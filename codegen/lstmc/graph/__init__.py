@@ -24,6 +24,7 @@ from lstmc.graph.tensor import (
     format_shape,
     is_floating,
 )
+from lstmc.graph.weights import Weights, encodings_of, scales_of
 
 __all__ = [
     "BOOL",
@@ -45,10 +46,13 @@ __all__ = [
     "Timing",
     "ToolError",
     "UniqueNames",
+    "Weights",
     "blame",
+    "encodings_of",
     "format_shape",
     "is_floating",
     "refusal",
+    "scales_of",
     "suggest",
     "tensor_names",
 ]

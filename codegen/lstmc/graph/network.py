@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from lstmc.graph.names import UniqueNames
 from lstmc.graph.tensor import Array, TensorType
+from lstmc.graph.weights import encodings_of
 
 # Each port names one tensor or, like concat's, several.
 Ports: TypeAlias = Mapping[str, str | tuple[str, ...]]
@@ -82,8 +83,6 @@ class Graph:
     types: Mapping[str, TensorType] = field(default_factory=dict)
     # What the model's user should know and could not guess, in whole sentences.
     notes: tuple[str, ...] = ()
-    # The precisions below float32 in which the model's file holds weights.
-    stored: tuple[str, ...] = ()
     # For the inputs and outputs of a graph that --stream has made.
     timing: Mapping[str, Timing] = field(default_factory=dict)
 
@@ -114,6 +113,11 @@ class Graph:
             for name in node.reads:
                 readers.setdefault(name, []).append(node)
         return readers
+
+    @cached_property
+    def encodings(self) -> frozenset[str]:
+        """Those in which the model's file holds any of these weights, or of its bodies'."""
+        return encodings_of(array for part in self.nested() for array in part.constants.values())
 
     def nested(self) -> Iterator["Graph"]:
         """This graph, then every body within it."""

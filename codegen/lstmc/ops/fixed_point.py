@@ -7,7 +7,7 @@ import numpy as np
 
 from lstmc.graph import Array
 from lstmc.ops.activations import Activation
-from lstmc.ops.precision import byte_grid
+from lstmc.ops.encodings.integers import INT8
 from lstmc.ops.quantization import Scale
 
 INT32_LIMIT = 2**31 - 1
@@ -67,8 +67,7 @@ class FixedMatrix:
 
     @staticmethod
     def of(weights: Array, bias: Array | float, given: Scale, unit: float) -> "FixedMatrix":
-        grid = byte_grid(weights)
-        assert grid, "validation has checked the weights"
+        grid = INT8.encode(weights)
         levels = grid.levels.astype(np.int64)
         # The step of a row of zeros is arbitrary, and must not set the shift that all rows share.
         ratios = grid.scales * levels.any(axis=1) * given.scale / unit

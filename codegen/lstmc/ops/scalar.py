@@ -22,7 +22,7 @@ def stepwise(meaning: Callable[..., Array]) -> Callable[..., Array]:
 
 def divide(left: Array, right: Array) -> Array:
     if is_floating(left.dtype):
-        return np.asarray(left / right)
+        return np.asanyarray(left / right)
     return np.asarray((left - np.fmod(left, right)) // right)
 
 

@@ -6,7 +6,7 @@ Batch normalisation and a separate bias both arrive here as products and sums wi
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, get_args
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from lstmc.ops import RECURRENT, Layer, as_recurrence
 from lstmc.ops.activations import IDENTITY
 from lstmc.ops.convolution import CONVOLUTION, ConvolutionLayer
 from lstmc.ops.fixed_point import clamp_of
-from lstmc.ops.precision import Precision, misfit
+from lstmc.ops.precision import ENCODINGS, file_precisions
 
 _WEIGHTED = ("fully_connected", "convolution", "depthwise_convolution")
 _AFFINE = ("add", "subtract", "multiply", "divide")
@@ -135,8 +135,8 @@ def _changes(layer: Layer[Any], editor: Editor, new: dict[str, Array]) -> dict[s
 
 def _was_narrow(editor: Editor, old: Array, new: Array) -> bool:
     """Weights that a file stores narrow must stay exact in that precision."""
-    stored = (precision for precision in get_args(Precision) if precision in editor.graph.stored)
-    return any(misfit(new, precision) and not misfit(old, precision) for precision in stored)
+    encodings = (ENCODINGS[precision] for precision in file_precisions(editor.graph))
+    return any(encoding.holds(old) and not encoding.holds(new) for encoding in encodings)
 
 
 @np.errstate(invalid="ignore")

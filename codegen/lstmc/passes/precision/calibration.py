@@ -13,9 +13,9 @@ from lstmc.building.editor import Editor
 from lstmc.golden import GoldenModel
 from lstmc.graph import FLOAT32, Array, Fault, Graph, ModelError, Node
 from lstmc.ops import OPERATIONS, RECURRENT, Layer, as_recurrence, layers, recurrence_of
+from lstmc.ops.encodings.integers import INT8
 from lstmc.ops.fixed_point import clamp_of
 from lstmc.ops.layout import Movement
-from lstmc.ops.precision import rounded
 from lstmc.ops.quantization import Scale
 from lstmc.ops.recurrence import OUTPUT_STATE, Recurrence, StatePorts, States
 from lstmc.passes.precision.narrowing import MATRICES, is_depthwise, is_kept
@@ -149,7 +149,7 @@ class _Inserter:
         inputs = {port: layer.tensor(port) for port in layer.node.inputs}
         for port, name in inputs.items():
             if port in matrices:
-                narrow = rounded(layer.constant(port), "int8")
+                narrow = INT8.rounded(layer.constant(port))
                 inputs[port] = self._editor.constant(narrow, f"{name}.narrow").name
         return inputs
 

@@ -16,7 +16,7 @@ import numpy as np
 from lstmc.building.editor import Editor
 from lstmc.graph import Array, Graph, Node
 from lstmc.ops import Layer, layers, recurrence_of
-from lstmc.ops.precision import Precision, misfit
+from lstmc.ops.precision import ENCODINGS
 from lstmc.passes.precision.narrowing import LEAST_ROUNDED_DEPTH, is_kept
 from lstmc.passes.precision.noise import (
     Channels,
@@ -121,8 +121,10 @@ def _from_weights(matrices: list[Matrix], width: int, rounding: Rounding) -> _Eq
         count = sum(matrix.weights.size for matrix in matrices) / width
         is_rounded = any(matrix.weights[0].size >= LEAST_ROUNDED_DEPTH for matrix in matrices)
         is_mixed = is_rounded and sizes.max() > least * _MIXED_RATIO ** (1 + 3 / count)
-    precision: Precision = "f16" if rounding == "f16" else "int8"
-    if not is_mixed or not any(misfit(m.weights.astype(np.float32), precision) for m in matrices):
+    encoding = ENCODINGS["f16" if rounding == "f16" else "int8"]
+    if not is_mixed or all(
+        encoding.holds(matrix.weights.astype(np.float32)) for matrix in matrices
+    ):
         return None
     return _Equalizer(np.zeros(width), np.maximum(sizes, least).astype(np.float32))
 

@@ -8,7 +8,7 @@ import numpy as np
 from lstmc.building.editor import Editor
 from lstmc.graph import FLOAT32, Array, Graph
 from lstmc.ops import Layer
-from lstmc.ops.precision import misfit, rounded, rounds_operands
+from lstmc.ops.precision import ENCODINGS, file_precisions, rounds_operands
 from lstmc.passes.precision.narrowing import LEAST_ROUNDED_DEPTH, MATRICES, is_depthwise, is_kept
 from lstmc.passes.precision.noise import (
     Channels,
@@ -45,7 +45,8 @@ class KeepAccuracy(FoldPolicy):
         channels: Mapping[str, Channels] | None = None,
     ) -> None:
         self._rounding, self._keep_float, self._channels = rounding, keep_float, channels or {}
-        self._stored, self._unmixed = graph.stored, in_callers_units(graph)
+        self._in_file = [ENCODINGS[precision] for precision in file_precisions(graph)]
+        self._unmixed = in_callers_units(graph)
         self._last = last_affines(graph)
         # By layer, before its first fold, so that several folds share one allowance.
         self._first_noise: dict[str, float] = {}
@@ -125,10 +126,9 @@ class KeepAccuracy(FoldPolicy):
             return None
         ports = filter(layer.has, MATRICES[layer.node.op]["precision"])
         matrices, rounding = [layer.constant(port) for port in ports], self._rounding
-        if rounding is None:
-            for stored in ("int8", "uint8"):
-                if stored in self._stored and not any(misfit(m, stored) for m in matrices):
-                    rounding = "int8"
+        in_bytes = (encoding for encoding in self._in_file if encoding.rounds_operands)
+        if rounding is None and any(encoding.holds(*matrices) for encoding in in_bytes):
+            rounding = "int8"
         if rounding == "int8" and not self._channels and matrices[0][0].size < LEAST_ROUNDED_DEPTH:
             return None
         return rounding
@@ -144,5 +144,5 @@ def _normalized(matrices: list[Matrix], width: int) -> Channels:
 @np.errstate(all="ignore")
 def _half_error(rows: Array) -> Array:
     """For each row, relative to its norm."""
-    error = np.linalg.norm(rounded(rows.astype(FLOAT32), "f16") - rows, axis=1)
+    error = np.linalg.norm(ENCODINGS["f16"].rounded(rows.astype(FLOAT32)) - rows, axis=1)
     return np.asarray(np.where(error == 0, 0, error / np.linalg.norm(rows, axis=1)))

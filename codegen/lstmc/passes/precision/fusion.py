@@ -15,9 +15,9 @@ from lstmc.building.scales import dequantized, quantized
 from lstmc.graph import Graph, State
 from lstmc.ops import RECURRENT, Layer, as_recurrence, bind
 from lstmc.ops.activations import IDENTITY, Activation
+from lstmc.ops.encodings.integers import INT8
 from lstmc.ops.fixed_point import clamp_of
 from lstmc.ops.integer import TABLE_SHIFT
-from lstmc.ops.precision import misfit
 from lstmc.ops.quantization import Scale, scale_of
 from lstmc.passes.precision.narrowing import is_depthwise
 
@@ -121,7 +121,7 @@ def _product(editor: Editor, layer: Layer[Any], scale: Scale, after: Activation)
         or not clamp_of(activation)
     ):
         return None
-    if is_depthwise(layer) or misfit(layer.constant("weights"), "int8"):
+    if is_depthwise(layer) or not INT8.holds(layer.constant("weights")):
         return None
     ports = {port: editor.operand(layer, port) for port in layer.node.inputs}
     ports["input"] = _rescaled(editor, given, _signed(given[1]))

@@ -2,15 +2,17 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from lstmc.building.editor import Editor, everywhere
 from lstmc.graph import FLOAT32, Array, Fault, Graph, ModelError, Node
 from lstmc.ops import OPERATIONS, Layer
+from lstmc.ops.encodings.floats import FLOATS_16
+from lstmc.ops.encodings.integers import Integers
 from lstmc.ops.lookup import Indexing
-from lstmc.ops.precision import BYTE_PRECISIONS, Precision, byte_grid, float_type, misfit, rounded
+from lstmc.ops.precision import ENCODINGS, Precision, file_precisions
 from lstmc.targets import Target
 
 # Each operation's precision attributes, with the ports of the matrices that they govern.
@@ -32,12 +34,12 @@ class Narrowing:
     wanted: Precision = "f32"
     keep_float: Collection[str] = ()
     notes: list[str] = field(default_factory=list)
-    _stored: list[Precision] = field(default_factory=list)
+    _in_file: list[Precision] = field(default_factory=list)
     _faults: list[Fault] = field(default_factory=list)
 
     def apply(self, graph: Graph) -> Graph:
-        self._stored = [precision for precision in get_args(Precision) if precision in graph.stored]
-        if self.wanted == "f32" and not self._stored:
+        self._in_file = file_precisions(graph)
+        if self.wanted == "f32" and not self._in_file:
             return graph
         narrowed = everywhere(self._narrowed, graph)
         if self._faults:
@@ -63,9 +65,9 @@ class Narrowing:
         if is_kept(layer.node.name, self.keep_float):
             return "f32"
         port, depth = next((port, matrix[0].size) for port, matrix in matrices.items())
-        exact = (p for p in self._stored if not any(misfit(m, p) for m in matrices.values()))
+        exact = (p for p in self._in_file if ENCODINGS[p].holds(*matrices.values()))
         precision: Precision = next(exact, "f32") if self.wanted == "f32" else self.wanted
-        if precision in BYTE_PRECISIONS and depth < LEAST_ROUNDED_DEPTH:
+        if isinstance(ENCODINGS[precision], Integers) and depth < LEAST_ROUNDED_DEPTH:
             if self.wanted == "int8":
                 what = "input weights" if port.startswith("input_to") else "weights"
                 self._note(layer, f"its {what} are {depth} wide, too few to gain from integers")
@@ -80,11 +82,11 @@ class Narrowing:
     ) -> Iterator[Fault]:
         name = layer.node.name
         for port, matrix in matrices.items():
-            narrow = rounded(matrix, precision)
+            narrow = ENCODINGS[precision].rounded(matrix)
             if (outside := np.isfinite(matrix) & ~np.isfinite(narrow)).any():
                 at = np.argwhere(outside)[0]
                 reason = f"the weight {matrix[tuple(at)]:g} at {at.tolist()} is outside its range"
-            elif (reason := misfit(narrow, precision) or "") == "":
+            elif (reason := ENCODINGS[precision].objection(narrow) or "") == "":
                 continue
             remedy = f"Pass --keep-float {name!r}, or choose another --precision."
             yield Fault(f"{precision} cannot hold it: {reason}", remedy, port, name, layer.node.op)
@@ -98,7 +100,7 @@ class Narrowing:
             self.wanted == "f16"
             and self.target.half_arithmetic
             and all(LEAST_ROUNDED_DEPTH <= m[0].size <= _MOST_HALF_DEPTH for m in matrices)
-            and not any(misfit(matrix, "half") for matrix in matrices)
+            and ENCODINGS["half"].holds(*matrices)
         )
 
     def _product(self, layer: Layer[Any], editor: Editor) -> list[Node] | None:
@@ -107,7 +109,9 @@ class Narrowing:
             matrices = {port: layer.constant(port) for port in ports if layer.has(port)}
             if not matrices or (precision := self._choose(layer, matrices)) == "f32":
                 continue
-            narrow = {port: rounded(matrix, precision) for port, matrix in matrices.items()}
+            narrow = {
+                port: ENCODINGS[precision].rounded(matrix) for port, matrix in matrices.items()
+            }
             for port, matrix in narrow.items():
                 inputs[port] = editor.constant(matrix, f"{layer.tensor(port)}.narrow").name
             attributes[attribute] = "half" if self._sums_in_half(narrow.values()) else precision
@@ -129,7 +133,9 @@ class Narrowing:
         rows = table.reshape(-1, table.shape[-1] if lookup.width > 1 else 1)
         if (precision := self._choose(layer, {lookup.table: rows})) == "f32":
             return None
-        name, nodes, rows = layer.node.name, list[Node](), rounded(rows, precision)
+        name, encoding = layer.node.name, ENCODINGS[precision]
+        nodes: list[Node] = []
+        rows = encoding.rounded(rows)
 
         def look_up(label: str, content: Array) -> str:
             stored = editor.constant(content.reshape(*table.shape[:-1], -1), f"{label}.table")
@@ -137,8 +143,8 @@ class Narrowing:
             nodes.append(replace(layer.node, name=label, inputs=inputs, outputs={"output": result}))
             return result
 
-        if precision not in BYTE_PRECISIONS:
-            bits = look_up(name, rows.astype(float_type(precision)).view(np.int16))
+        if not isinstance(encoding, Integers):
+            bits = look_up(name, rows.astype(FLOATS_16[precision].dtype).view(np.int16))
             widen = {"input": bits}, layer.node.outputs, {"precision": precision}
             return [*nodes, Node(f"{name}.widen", "widen", *widen)]
 
@@ -147,11 +153,10 @@ class Narrowing:
             nodes.append(Node(label, op, inputs, {"output": result}, attributes))
             return result
 
-        grid = byte_grid(rows, precision)
-        assert grid
+        grid = encoding.encode(rows)
         levels, scales = look_up(name, grid.levels), look_up(f"{name}.scales", grid.scales)
         steps = apply(f"{name}.widen", "cast", {"input": levels}, dtype="float32")
-        if precision == "uint8":
+        if not encoding.symmetric:
             offsets = look_up(f"{name}.offsets", grid.offsets)
             steps = apply(f"{name}.offset", "add", {"left": steps, "right": offsets})
         factors = {"left": steps, "right": scales}

@@ -12,7 +12,7 @@ import numpy as np
 
 from lstmc.graph import FLOAT32, Array, Graph
 from lstmc.ops import Layer, layers
-from lstmc.ops.precision import rounded
+from lstmc.ops.precision import ENCODINGS
 from lstmc.passes.precision.narrowing import MATRICES, is_depthwise
 
 Rounding: TypeAlias = Literal["f16", "bf16", "int8", "int16"]
@@ -109,7 +109,7 @@ def weight_noise(matrices: Iterable[Matrix], operand: Channels, rounding: Roundi
     power, total = operand.variance + operand.mean**2, 0.0
     for matrix in matrices:
         weights = matrix.weights.astype(FLOAT32)
-        error = rounded(weights, "int8" if rounding == "int16" else rounding) - weights
+        error = ENCODINGS["int8" if rounding == "int16" else rounding].rounded(weights) - weights
         total += float((error.astype(np.float64) ** 2 * power[matrix.channels]).sum())
     return total
 

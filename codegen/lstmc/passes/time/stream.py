@@ -38,7 +38,7 @@ def stream(graph: Graph, steps: int) -> Graph:
         )
     streamed = Streamer(timeline, steps).graph()
     notes = (*graph.notes, *_notes(streamed, timeline, steps))
-    return replace(streamed, notes=notes, stored=graph.stored)
+    return replace(streamed, notes=notes)
 
 
 def _notes(graph: Graph, timeline: Timeline, steps: int) -> list[str]:

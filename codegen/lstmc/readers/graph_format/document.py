@@ -31,6 +31,7 @@ from lstmc.graph import (
     tensor_names,
 )
 from lstmc.limits import MOST_NESTING
+from lstmc.readers.graph_format.levels import with_weight_scales
 from lstmc.readers.graph_format.types import NARROW_FLOATS, Scaled, typed, with_real_tensors
 from lstmc.validate import validate
 
@@ -171,9 +172,10 @@ def _validated(document: _Document, arrays: Mapping[str, Array], interface: Inte
     _, *bodies = graph.nested()
     only_within = {name for body in bodies for name in body.constants} - _named(document)
     constants = {name: array for name, array in arrays.items() if name not in only_within}
-    graph = replace(graph, constants=constants | dict(graph.constants), stored=document.stored_as)
+    graph = replace(graph, constants=constants | dict(graph.constants))
     declared = {name: given.dtype for name, given in document.inputs.items()}
-    return validate(with_real_tensors(graph, document.scales, declared))
+    graph = with_real_tensors(graph, document.scales, declared)
+    return validate(with_weight_scales(graph, document.stored_as))
 
 
 def _named(part: _Graph) -> set[str]:
@@ -267,7 +269,7 @@ def _flattened(graph: Graph) -> tuple[dict[str, Any], dict[str, Array]]:
         )
 
     structure = described(graph).model_dump(mode="json", by_alias=True, exclude_none=True)
-    stored = {"stored_as": list(graph.stored)} if graph.stored else {}
+    stored = {"stored_as": sorted(graph.encodings)} if graph.encodings else {}
     return {"format": FORMAT, **stored, **structure}, weights
 
 

@@ -9,7 +9,6 @@ from pydantic import BaseModel, ConfigDict
 
 from lstmc.building.scales import checked_scale
 from lstmc.graph import (
-    FLOAT32,
     Array,
     Fault,
     Graph,
@@ -20,10 +19,11 @@ from lstmc.graph import (
     suggest,
 )
 from lstmc.ops.cells.lstm import BIASES, Lstm
-from lstmc.ops.precision import byte_precision, float_type
+from lstmc.ops.encodings.floats import FLOATS_16, widened_weights
+from lstmc.ops.encodings.integers import real_weights
 from lstmc.ops.quantization import Scale
 
-NARROW_FLOATS = {"float16": "f16", "bfloat16": "bf16"}
+NARROW_FLOATS = ("float16", "bfloat16")
 _MATRICES = {port for ports in Lstm.matrices.values() for port in ports}
 
 
@@ -40,7 +40,7 @@ class Scaled(BaseModel):
 
 def typed(array: Array) -> Array:
     """NumPy saves bfloat16 as two bytes of no type."""
-    return array.view(float_type("bf16")) if array.dtype == np.dtype("V2") else array
+    return array.view(FLOATS_16["bf16"].dtype) if array.dtype == np.dtype("V2") else array
 
 
 def with_real_tensors(
@@ -64,13 +64,12 @@ def with_real_tensors(
     constants = {
         name: _real(name, array, scales.get(name)) for name, array in graph.constants.items()
     }
-    stored = {_stored_as(array, scales.get(name)) for name, array in graph.constants.items()}
     live = {
         name: _one_scale(name, given, kinds.get(name))
         for name, given in scales.items()
         if name not in constants
     }
-    graph = replace(graph, constants=constants, stored=(*sorted({*graph.stored, *stored} - {""}),))
+    graph = replace(graph, constants=constants)
     return _with_conversions(graph, live) if live else graph
 
 
@@ -109,7 +108,7 @@ def _mismatches(
 
 def _real(name: str, array: Array, given: Scaled | None) -> Array:
     if given is None:
-        return array.astype(FLOAT32) if array.dtype.name in NARROW_FLOATS else array
+        return widened_weights(array)
     counts = {np.size(given.scale), np.size(given.zero_point)} - {1}
     if array.dtype.kind not in "iu" or np.min(given.scale, initial=1) <= 0:
         raise refusal(f"expected integers and scales above 0 for {name!r}")
@@ -117,20 +116,8 @@ def _real(name: str, array: Array, given: Scaled | None) -> Array:
         raise refusal(
             f"expected one scale for {name!r}, or one for each index of axis {given.axis}"
         )
-    scale, zero_point = _broadcast(given, array.ndim)
-    return np.asarray((array - zero_point) * scale, FLOAT32)
-
-
-def _broadcast(given: Scaled, rank: int) -> list[Array]:
-    """The scales and the zero points."""
-    shape = [-1 if axis == given.axis else 1 for axis in range(rank)]
-    return [np.asarray(part, np.float64).reshape(shape) for part in (given.scale, given.zero_point)]
-
-
-def _stored_as(array: Array, given: Scaled | None) -> str:
-    if given and array.itemsize == 1:
-        return byte_precision(array, _broadcast(given, array.ndim)[1])
-    return NARROW_FLOATS.get(array.dtype.name, "")
+    shape = [-1 if axis == given.axis else 1 for axis in range(array.ndim)]
+    return real_weights(array, np.reshape(given.scale, shape), np.reshape(given.zero_point, shape))
 
 
 def _one_scale(name: str, given: Scaled, dtype: str | None) -> Scale:

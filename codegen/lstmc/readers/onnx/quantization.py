@@ -8,9 +8,8 @@ import onnx
 
 from lstmc.building.draft import Value
 from lstmc.building.idioms import matrix_product
-from lstmc.building.scales import note_weights, real_weights
 from lstmc.graph import FLOAT32, Array, refusal
-from lstmc.ops.quantization import ScaleAttributes
+from lstmc.ops.encodings.integers import real_weights
 from lstmc.readers.onnx import recurrent, windows
 from lstmc.readers.onnx.tensors import element_type
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
@@ -61,8 +60,6 @@ def _dequantize(node: OnnxNode) -> Value:
     node.attribute("output_dtype", None)
     real = node.builder.apply("dequantize", {"input": x}, **attributes)
     node.walker.scales[node.proto.output[0]] = np.array(attributes["scale"])
-    if x.array is not None:
-        note_weights(node.builder, x.array, ScaleAttributes(**attributes).arrays(x.rank)[1])
     return real
 
 
@@ -92,9 +89,7 @@ def _weights(
         return array.reshape((*array.shape, *[1] * axes))
 
     integers = node.input(index).known("weights")
-    return node.builder.constant(
-        real_weights(node.builder, integers, along(scale, 1), along(zero_point, 0))
-    )
+    return node.builder.constant(real_weights(integers, along(scale, 1), along(zero_point, 0)))
 
 
 def _floats(node: OnnxNode) -> Value:
@@ -124,7 +119,7 @@ def _lstm(node: OnnxNode) -> Any:
         pair = (
             node.input(i).known("scale").reshape(len(integers), 1, -1) for i in (scale, scale + 1)
         )
-        return node.builder.constant(real_weights(node.builder, integers, *pair).swapaxes(1, 2))
+        return node.builder.constant(real_weights(integers, *pair).swapaxes(1, 2))
 
     operands = [_floats(node), matrix(1, 8), matrix(2, 10), *map(node.optional, range(3, 8))]
     return node.lowered_as(recurrent.LOWERINGS["LSTM"], operands)

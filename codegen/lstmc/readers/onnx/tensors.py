@@ -11,6 +11,7 @@ from lstmc.building.interface import DeclaredInput, Dimension
 from lstmc.files import side_file
 from lstmc.graph import DTYPES, FLOAT32, Array, DType, refusal
 from lstmc.limits import check_elements
+from lstmc.ops.encodings.floats import widened_weights
 
 
 def element_type(code: int, owner: str) -> DType:
@@ -45,6 +46,8 @@ def stored_array(tensor: onnx.TensorProto, model: Path) -> Array:
             f"the data of the tensor {tensor.name!r} does not fill its shape {list(tensor.dims)}",
             "The model or its side file is cut or damaged: export or copy it again.",
         ) from None
+    if array.ndim > 1:
+        array = widened_weights(array)
     with np.errstate(over="ignore"):
         return array.astype(dtype, copy=False)
 

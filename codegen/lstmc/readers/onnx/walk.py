@@ -27,10 +27,6 @@ T = TypeVar("T")
 BRANCHES = ("else_branch", "then_branch")
 _REQUIRED: Any = object()
 _OLDEST_OPSET = 7
-_NARROW_FLOATS: dict[int, str] = {
-    onnx.TensorProto.FLOAT16: "f16",
-    onnx.TensorProto.BFLOAT16: "bf16",
-}
 
 
 class OnnxNode:
@@ -161,8 +157,6 @@ class Walker:
             raise refusal(cause, "Export the model with a later opset.")
 
     def array(self, tensor: onnx.TensorProto) -> Array:
-        if tensor.data_type in _NARROW_FLOATS and len(tensor.dims) > 1:
-            self.builder.stored_as(_NARROW_FLOATS[tensor.data_type])
         return stored_array(tensor, self._path)
 
     def run(self, graph: onnx.GraphProto, visible: Mapping[str, Item | None]) -> list[Value]:

@@ -11,7 +11,7 @@ import tflite
 from lstmc.building.interface import Dimension
 from lstmc.building.scales import checked_scale
 from lstmc.graph import DTYPES, FLOAT32, Array, DType, Shape, format_shape, refusal
-from lstmc.ops.precision import float_type
+from lstmc.ops.encodings.floats import Floats
 from lstmc.ops.quantization import Scale
 
 # A table without fields, in which every option has its default.
@@ -48,7 +48,7 @@ class Tensor:
     @property
     def dtype(self) -> DType:
         if self.type_name in _FLOATS:
-            return float_type("bf16") if self.type_name == "bfloat16" else np.dtype(self.type_name)
+            return Floats(self.type_name).dtype
         if self.type_name not in DTYPES:
             cause = f"the type of the tensor {self.name!r} is {self.type_name}"
             raise refusal(cause, f"lstmc supports {', '.join(DTYPES)}.")

@@ -10,15 +10,16 @@ import tflite
 from lstmc.building.builder import GraphBuilder
 from lstmc.building.draft import Value
 from lstmc.building.loops import Item, TensorList
-from lstmc.building.scales import dequantized, note_bias_scale, quantized, real_weights, snapped
-from lstmc.graph import FLOAT32, Fault, ModelError, Shape, TensorType, format_shape, refusal
+from lstmc.building.scales import dequantized, note_bias_scale, quantized, snapped
+from lstmc.graph import Array, Fault, ModelError, Shape, TensorType, format_shape, refusal
 from lstmc.limits import MOST_NESTING
+from lstmc.ops.encodings.floats import widened_weights
+from lstmc.ops.encodings.integers import real_weights
 from lstmc.ops.quantization import Scale
 from lstmc.readers.damage import unsupported
 from lstmc.readers.tflite.schema import ModelFile, Operator, Subgraph, Tensor, name_of
 
 _FUSED = {"NONE": "none", "RELU": "relu", "RELU_N1_TO_1": "relu1", "RELU6": "relu6", "TANH": "tanh"}
-_NARROW = {"float16": "f16", "bfloat16": "bf16"}
 # The operators that copy integers as they are, whatever the scales say, and from which operand.
 _COPIES = {
     "BROADCAST_TO": 0,
@@ -222,15 +223,15 @@ class Walker:
             raise refusal(f"the tensor {tensor.name!r} is not defined before its use")
         if tensor.is_quantized:
             shape = [-1 if axis == tensor.axis else 1 for axis in range(array.ndim)]
-            scales, zeros = (
-                a.reshape(shape if array.ndim > 1 else -1) if a.size > 1 else a.reshape(())
-                for a in (tensor.scales, tensor.zero_points)
-            )
-            array = real_weights(self.builder, array, scales, zeros).reshape(array.shape)
-        elif tensor.type_name in _NARROW:
-            self.builder.stored_as(_NARROW[tensor.type_name])
-            array = array.astype(FLOAT32)
-        return self.builder.constant(array, tensor.name)
+
+            def along_axis(numbers: Array) -> Array:
+                if numbers.size == 1:
+                    return numbers.reshape(())
+                return numbers.reshape(shape if array.ndim > 1 else -1)
+
+            weights = real_weights(array, along_axis(tensor.scales), along_axis(tensor.zero_points))
+            return self.builder.constant(weights.reshape(array.shape), tensor.name)
+        return self.builder.constant(widened_weights(array), tensor.name)
 
     def _run(self, graph: Subgraph, scope: dict[int, Operand]) -> list[Operand]:
         faults: list[Fault] = []
