@@ -13,9 +13,8 @@ import lstmc
 from lstmc import limits
 from lstmc.cli import main
 from lstmc.host.tools import run_tool
-from lstmc.ops import OPERATIONS
-from lstmc.ops.activations import FUNCTIONS
 from lstmc.readers import keras, onnx, tflite
+from lstmc.readers.graph_format.operations import CHOICES, SIGNATURES
 from tests.readers.test_state_dict import recording
 from tests.support import cli, random_inputs
 
@@ -133,7 +132,9 @@ def listed(names):
     return ", ".join(f"`{name}`" for name in dict.fromkeys(names))
 
 
-def operation_row(operation):
+def operation_row(name, page):
+    """Its meaning is written in the page, and the rest follows the format's list."""
+
     def brief(port):
         return re.sub(
             r"^[fb]w_",
@@ -141,24 +142,25 @@ def operation_row(operation):
             re.sub(r"(input|forget|cell|output)(?=_(weights|layer_norm|gate))", "G", port),
         )
 
-    ports = [brief(k) + "*" * p.many + "?" * (not p.required) for k, p in operation.inputs.items()]
-    if operation.name.endswith("_lstm"):
-        ports = [
-            port for port in ports if port.rstrip("?") not in map(brief, OPERATIONS["lstm"].inputs)
+    inputs, attributes, outputs = (field.split() for field in SIGNATURES[name])
+    ports = listed(map(brief, inputs))
+    if name.endswith("_lstm"):
+        own = [
+            port for port in map(brief, inputs) if f"`{port}`" not in operation_row("lstm", page)
         ]
-    inputs = ", ".join(
-        filter(None, ["those of `lstm`" * operation.name.endswith("_lstm"), listed(ports)])
-    )
-    cells = (inputs, listed(operation.attributes.model_fields), listed(operation.outputs))
-    return f"| `{operation.name}` | {operation.__doc__.splitlines()[0]} | {' | '.join(cells)} |"
+        ports = ", ".join(filter(None, ["those of `lstm`", listed(own)]))
+    table = page[page.index("<!-- code:operations -->") :]
+    meaning = re.search(rf"^\| `{name}` \| (.*?) \|", table, re.MULTILINE)[1]
+    return f"| `{name}` | {meaning} | {ports} | {listed(attributes)} | {listed(outputs)} |"
 
 
 def test_the_tables_of_operations_are_current(stored_text):
+    page = ROOT / "docs/operations.md"
     readers = {"ONNX": onnx, "TFLite": tflite, "Keras": keras}
     rows = [
         "| Operation | Meaning | Inputs | Attributes | Outputs |\n| --- | --- | --- | --- | --- |",
-        *map(operation_row, OPERATIONS.values()),
-        f"\nThe activations are {listed(FUNCTIONS)}.",
+        *(operation_row(name, page.read_text()) for name in SIGNATURES),
+        f"\nThe activations are {listed(CHOICES['activation'].split())}.",
     ]
     sections = {
         "readers": "\n\n".join(
@@ -167,7 +169,6 @@ def test_the_tables_of_operations_are_current(stored_text):
         ),
         "operations": "\n".join(rows),
     }
-    page = ROOT / "docs/operations.md"
     marked = re.compile(r"(<!-- code:(\w+) -->\n).*?(?=<!-- /code -->)", re.DOTALL)
     stored_text(
         page, marked.sub(lambda found: f"{found[1]}{sections[found[2]]}\n", page.read_text())

@@ -8,7 +8,7 @@ import numpy as np
 
 import lstmc
 from lstmc.cli import main
-from lstmc.ops import OPERATIONS
+from lstmc.readers.graph_format.operations import SIGNATURES
 from tests.passes.sketch import Sketch
 from tests.support import assert_close, cli
 
@@ -74,7 +74,8 @@ def test_the_exports_options_and_keys(tmp_path, stored_text):
 def test_a_stored_graph_of_format_1_with_every_operation():
     """The file and its outputs must never be made again: users have stored such files."""
     model, calls = lstmc.load(STORED / "format1.json"), np.load(STORED / "format1.calls.npz")
-    assert {node.op for node in model._graph.nodes} == set(OPERATIONS)
+    nodes = json.loads((STORED / "format1.json").read_text())["nodes"]
+    assert {node["op"] for node in nodes} == set(SIGNATURES)
     inputs, outputs = (
         {name: calls[name] for name in side} for side in (model.inputs, model.outputs)
     )

@@ -1,7 +1,5 @@
 """The public functions and classes. Everything else in the package is free to change."""
 
-import hashlib
-import json
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -196,13 +194,6 @@ class Model:
             warnings.warn(str(fault), stacklevel=3)
         return given
 
-    def _digest(self) -> str:
-        """Of the graph and its weights, and so of side files too."""
-        digest = hashlib.sha256(json.dumps(json_graph.describe(self._graph)).encode())
-        for array in (a for graph in self._graph.nested() for a in graph.constants.values()):
-            digest.update(array.tobytes())
-        return digest.hexdigest()
-
 
 class Code:
     """A model's C for one target. `Model.compile` makes it.
@@ -295,7 +286,7 @@ class Code:
         ]
         return [
             f"Model: {model._file.name if model._file else 'built from arrays'}",
-            f"SHA-256 of its graph and weights: {model._digest()}",
+            f"SHA-256 of its graph and weights: {json_graph.digest(model._graph)}",
             f"Options: {' '.join(options)}",
         ]
 

@@ -9,7 +9,7 @@ import numpy as np
 from lstmc.graph.tensor import FLOAT32, Array
 
 # NumPy's other ways to move elements, such as split and moveaxis, call the methods of `Weights`.
-_MOVES = (np.broadcast_to, np.diag, np.pad, np.ravel, np.repeat, np.roll, np.take, np.tile)
+_MOVES = (np.broadcast_to, np.diag, np.pad, np.repeat, np.roll, np.take, np.tile)
 _JOINS = (np.concatenate, np.hstack, np.stack, np.vstack)
 
 
@@ -43,6 +43,9 @@ class Weights(np.ndarray[Any, Any]):
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
         return _moved(lambda array: array.reshape(*shape, **options), self)
+
+    def ravel(self, order: Any = "C") -> Any:
+        return self.reshape(-1, order=order)
 
     def transpose(self, *axes: Any) -> Any:
         return _moved(lambda array: array.transpose(*axes), self)

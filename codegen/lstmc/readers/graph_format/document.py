@@ -1,5 +1,6 @@
 """lstmc's own graph format, read and written: a JSON document beside an .npz file of weights."""
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -32,8 +33,8 @@ from lstmc.graph import (
 )
 from lstmc.limits import MOST_NESTING
 from lstmc.readers.graph_format.levels import with_weight_scales
+from lstmc.readers.graph_format.translation import check_writable, from_format, to_format
 from lstmc.readers.graph_format.types import NARROW_FLOATS, Scaled, typed, with_real_tensors
-from lstmc.validate import validate
 
 FORMAT = 1
 _DTYPES = DTYPES | dict.fromkeys(NARROW_FLOATS, FLOAT32)
@@ -153,9 +154,8 @@ def _structure_faults(error: ValidationError) -> Iterator[Fault]:
         elif problem["type"] == "missing":
             yield Fault(f"the key {path} is missing")
         else:
-            expected = (
-                problem["msg"].replace("Input should be", "expected").split(" or instance")[0]
-            )
+            message = problem["msg"].replace("Input should be", "expected")
+            expected = message.partition(" or instance")[0]
             yield Fault(f"{path}: {expected}, found {problem['input']!r:.60}")
 
 
@@ -175,7 +175,7 @@ def _validated(document: _Document, arrays: Mapping[str, Array], interface: Inte
     graph = replace(graph, constants=constants | dict(graph.constants))
     declared = {name: given.dtype for name, given in document.inputs.items()}
     graph = with_real_tensors(graph, document.scales, declared)
-    return validate(with_weight_scales(graph, document.stored_as))
+    return from_format(with_weight_scales(graph, document.stored_as))
 
 
 def _named(part: _Graph) -> set[str]:
@@ -186,21 +186,16 @@ def _named(part: _Graph) -> set[str]:
 
 
 def _interface(part: _Graph, pins: Pins) -> Interface:
-    if faults := [
-        Fault(
-            f"input {name!r} has the unsupported type {given.dtype!r}",
-            suggest(given.dtype, _DTYPES),
-        )
-        for name, given in part.inputs.items()
-        if given.dtype not in _DTYPES
-    ]:
+    declared, faults = [], []
+    for name, given in part.inputs.items():
+        if given.dtype in _DTYPES:
+            shape = tuple(None if size == -1 else size for size in given.shape)
+            declared.append(DeclaredInput(name, shape, _DTYPES[given.dtype]))
+        else:
+            cause = f"input {name!r} has the unsupported type {given.dtype!r}"
+            faults.append(Fault(cause, suggest(given.dtype, _DTYPES)))
+    if faults:
         raise ModelError(faults)
-    declared = [
-        DeclaredInput(
-            name, tuple(None if n == -1 else n for n in given.shape), _DTYPES[given.dtype]
-        )
-        for name, given in part.inputs.items()
-    ]
     return fix_inputs(declared, pins)
 
 
@@ -212,11 +207,9 @@ def _assembled(
         raise refusal(f"bodies are nested more than {MOST_NESTING} deep")
     used, nodes = _named(part), []
     for node in part.nodes:
-        body = (
-            _assembled(node.body, arrays, _interface(node.body, Pins()), depth + 1)
-            if node.body
-            else None
-        )
+        body = None
+        if node.body:
+            body = _assembled(node.body, arrays, _interface(node.body, Pins()), depth + 1)
         nodes.append(Node(node.name, node.op, node.inputs, node.outputs, node.attributes, body))
     return Graph(
         interface.inputs,
@@ -227,9 +220,15 @@ def _assembled(
     )
 
 
-def describe(graph: Graph) -> dict[str, Any]:
-    """The graph's structure as the format holds it, without the weights."""
-    return _flattened(graph)[0]
+def digest(graph: Graph) -> str:
+    """The SHA-256 of the graph as format 1 spells it, and of its weights."""
+    graph = to_format(graph)
+    structure, _ = _flattened(graph)
+    hashed = hashlib.sha256(json.dumps(structure).encode())
+    for part in graph.nested():
+        for array in part.constants.values():
+            hashed.update(array.tobytes())
+    return hashed.hexdigest()
 
 
 def _flattened(graph: Graph) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -237,38 +236,24 @@ def _flattened(graph: Graph) -> tuple[dict[str, Any], dict[str, Array]]:
     live = (name for g in graph.nested() for name in (*g.inputs, *g.producers))
     names, weights = UniqueNames([*graph.constants, *live]), dict(graph.constants)
 
-    def described(part: Graph) -> _Graph:
+    def described(part: Graph) -> dict[str, Any]:
         new = {} if part is graph else {name: names.claim(name) for name in part.constants}
         weights.update((new[name], part.constants[name]) for name in new)
-        return _Graph(
-            inputs={
-                name: _Input(shape=list(kind.shape), dtype=kind.dtype.name)
-                for name, kind in part.inputs.items()
-            },
-            nodes=[
-                _Node(
-                    name=node.name,
-                    op=node.op,
-                    inputs=dict(node.renaming(new).inputs),
-                    attributes=dict(node.attributes),
-                    outputs=dict(node.outputs),
-                    body=None if node.body is None else described(node.body),
-                )
-                for node in part.nodes
-            ],
-            outputs=[new.get(name, name) for name in part.outputs],
-            state={
-                name: _State.model_validate(
-                    {
-                        "from": new.get(state.source, state.source),
-                        "initial": state.initial and new.get(state.initial, state.initial),
-                    }
-                )
-                for name, state in part.state.items()
-            },
-        )
+        inputs, nodes, states = {}, [], {}
+        for name, kind in part.inputs.items():
+            inputs[name] = {"shape": kind.shape, "dtype": kind.dtype.name}
+        for node in part.nodes:
+            body = node.body and described(node.body)
+            nodes.append(vars(node.renaming(new)) | {"body": body})
+        for name, state in part.state.items():
+            states[name] = {"from": new.get(state.source, state.source)}
+            if state.initial is not None:
+                states[name]["initial"] = new.get(state.initial, state.initial)
+        outputs = [new.get(name, name) for name in part.outputs]
+        return {"inputs": inputs, "nodes": nodes, "outputs": outputs, "state": states}
 
-    structure = described(graph).model_dump(mode="json", by_alias=True, exclude_none=True)
+    checked = _Graph.model_validate(described(graph))
+    structure = checked.model_dump(mode="json", by_alias=True, exclude_none=True)
     stored = {"stored_as": sorted(graph.encodings)} if graph.encodings else {}
     return {"format": FORMAT, **stored, **structure}, weights
 
@@ -279,7 +264,10 @@ def weights_path(path: Path) -> Path:
 
 def write(graph: Graph, path: Path) -> None:
     """Write NAME.json, and NAME.weights.npz beside it."""
-    file, (structure, weights) = weights_path(path).name, _flattened(graph)
+    graph, file = to_format(graph), weights_path(path).name
+    with blame(path):
+        check_writable(graph)
+    structure, weights = _flattened(graph)
     text = json.dumps({"format": FORMAT, "weights": file, **structure}, indent=2)
     packed = npz_bytes(weights)
     _spare_others_weights(path, packed)

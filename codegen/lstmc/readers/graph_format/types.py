@@ -1,5 +1,6 @@
 """The graph format's tensors of 16-bit floats and of scaled integers, turned into real numbers."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -18,13 +19,12 @@ from lstmc.graph import (
     refusal,
     suggest,
 )
-from lstmc.ops.cells.lstm import BIASES, Lstm
 from lstmc.ops.encodings.floats import FLOATS_16, widened_weights
 from lstmc.ops.encodings.integers import real_weights
 from lstmc.ops.quantization import Scale
 
 NARROW_FLOATS = ("float16", "bfloat16")
-_MATRICES = {port for ports in Lstm.matrices.values() for port in ports}
+_MATRIX = re.compile(r"([fb]w_)?((input|recurrent)_to_\w+|projection)_weights")
 
 
 class Scaled(BaseModel):
@@ -53,9 +53,9 @@ def with_real_tensors(
     }
     known = {*kinds, *graph.producers}
     faults = [
-        Fault(f"the scale of {n!r} has no tensor", suggest(n, known))
-        for n in scales
-        if n not in known
+        Fault(f"the scale of {name!r} has no tensor", suggest(name, known))
+        for name in scales
+        if name not in known
     ]
     for node in graph.nodes:
         faults += (fault.at(node.name, node.op) for fault in _mismatches(node, kinds, scales))
@@ -77,33 +77,32 @@ def _mismatches(
     node: Node, kinds: Mapping[str, str], scales: Mapping[str, Scaled]
 ) -> Iterator[Fault]:
     """An LSTM has one type, but for 8-bit matrices and what else goes with integers."""
-    if node.op not in ("lstm", "bidirectional_lstm") or not isinstance(
-        x := node.inputs.get("input"), str
-    ):
+    x = node.inputs.get("input")
+    if node.op not in ("lstm", "bidirectional_lstm") or not isinstance(x, str):
         return
-    ports = {p: n for p, n in (*node.inputs.items(), *node.outputs.items()) if isinstance(n, str)}
-    found = {port: kinds[name] for port, name in ports.items() if name in kinds and port != "mask"}
-    first = kinds.get(x) or next((k for k in found.values() if "float" in k), "float32")
-    matrices = [port for port in found if port.removeprefix("fw_").removeprefix("bw_") in _MATRICES]
-    for port, kind in found.items():
-        if port in matrices:
-            hybrid = ports[matrices[0]] in scales
-            allowed = {"int8" if hybrid or x in scales else first}
-        elif x not in scales:
-            allowed = {first}
-        elif "cell_state" in port or port.endswith("_weights"):
-            allowed = {"int16"}
-        else:
-            allowed = (
-                {"int32", "int64"} if port in (*BIASES.values(), "projection_bias") else {first}
-            )
-        if kind not in allowed and (
-            kind in NARROW_FLOATS or first != "float32" or ports[port] in scales
-        ):
-            cause = f"expected {' or '.join(sorted(allowed))} beside an input of {first}"
-            yield Fault(
-                f"{cause}, found {kind} in {ports[port]!r}", "Give the LSTM one type.", port
-            )
+    tensors = {
+        port: name
+        for port, name in (*node.inputs.items(), *node.outputs.items())
+        if isinstance(name, str) and name in kinds and port != "mask"
+    }
+    floats = (kinds[name] for name in tensors.values() if "float" in kinds[name])
+    input_kind = kinds.get(x) or next(floats, "float32")
+    matrices = [name for port, name in tensors.items() if _MATRIX.fullmatch(port)]
+    for port, name in tensors.items():
+        allowed = [input_kind]
+        if _MATRIX.fullmatch(port):
+            if matrices[0] in scales or x in scales:
+                allowed = ["int8"]
+        elif x in scales and ("cell_state" in port or port.endswith("_weights")):
+            allowed = ["int16"]
+        elif x in scales and port.endswith("_bias") and not port.startswith(("fw_", "bw_")):
+            allowed = ["int32", "int64"]
+        # Validation reports whatever else is wrong beside a float32 input.
+        is_converted = kinds[name] in NARROW_FLOATS or name in scales
+        if kinds[name] not in allowed and (is_converted or input_kind != "float32"):
+            expected = f"expected {' or '.join(allowed)} beside an input of {input_kind}"
+            cause = f"{expected}, found {kinds[name]} in {name!r}"
+            yield Fault(cause, "Give the LSTM one type.", port)
 
 
 def _real(name: str, array: Array, given: Scaled | None) -> Array:
@@ -144,23 +143,23 @@ def _with_conversions(graph: Graph, scales: Mapping[str, Scale]) -> Graph:
         if name in exact:
             ports = {"input": exact[name]}, {"output": name}
             nodes.append(Node(f"{name}.quantize", "quantize", *ports, scale.model_dump()))
-        ports, attributes = (
-            ({"input": name}, {"output": real[name]}),
-            scale.model_dump(exclude={"dtype"}),
-        )
+        ports = {"input": name}, {"output": real[name]}
+        attributes = scale.model_dump(exclude={"dtype"})
         nodes.append(Node(f"{name}.dequantize", "dequantize", *ports, attributes))
         if name in state and state[name].initial is None:
-            state[name] = replace(state[name], initial=(initial := names.claim(f"{name}.initial")))
+            initial = names.claim(f"{name}.initial")
+            state[name] = replace(state[name], initial=initial)
             constants[initial] = scale.integers(np.zeros(graph.inputs[name].shape))
     return replace(graph, nodes=tuple(nodes), constants=constants, state=state)
 
 
 def _lstm_scales(node: Node, scales: Mapping[str, Scale]) -> dict[str, Any]:
     def at(*ports: str) -> Scale | None:
-        tensors = (node.inputs.get(port) or node.outputs.get(port) for port in ports)
-        return next(
-            (scales[name] for name in tensors if isinstance(name, str) and name in scales), None
-        )
+        for port in ports:
+            name = node.inputs.get(port) or node.outputs.get(port)
+            if isinstance(name, str) and name in scales:
+                return scales[name]
+        return None
 
     given, output = at("input"), at("output", "output_state_out", "output_state_in")
     if node.op != "lstm" or "integers" in node.attributes or not given or not output:

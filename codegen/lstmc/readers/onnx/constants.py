@@ -21,7 +21,7 @@ _CONSTANT_TYPES = {
 def _constant(node: OnnxNode) -> Value:
     for name, dtype in _CONSTANT_TYPES.items():
         if (value := node.attribute(name, None)) is not None:
-            return node.builder.constant(np.asarray(value, dtype), node.proto.output[0])
+            return node.builder.constant(np.asanyarray(value, dtype), node.proto.output[0])
     raise refusal("expected a dense numeric value")
 
 
