@@ -57,7 +57,7 @@ _FAMILIES = (
 
 _ALL: list[Operation[Any]] = [
     *map(Recurrent, KINDS),
-    *map(Bidirectional, KINDS),
+    *(Bidirectional(kind) for kind in KINDS if kind.bidirectional_attributes),
     *(operation for family in _FAMILIES for operation in family.OPERATIONS),
     *(IntegerRecurrent(kind, fixed) for kind, fixed in KINDS.items()),
 ]

@@ -11,6 +11,8 @@ from lstmc.ops.encodings.integers import INT8
 from lstmc.ops.quantization import Scale
 
 INT32_LIMIT = 2**31 - 1
+# A gate's sums have 16 fraction bits.
+SUM_UNIT = 2.0**-16
 # The bits below its last one that a result keeps until it is rounded.
 _GUARD_BITS = 8
 # From here on, tanh rounds to 1 in 15 bits.
@@ -104,6 +106,29 @@ class Narrower:
     def __call__(self, values: Array) -> Array:
         moved = shift_rounding(values, self.shift) + self.zero_point
         return np.asarray(np.clip(moved, self.low, self.high))
+
+
+@dataclass(frozen=True)
+class Rescaling:
+    """From 16-bit numbers with some fraction bits to the integers of any scale."""
+
+    gain: Gain
+    narrower: Narrower
+
+    @staticmethod
+    def of(fraction_bits: int, scale: Scale) -> "Rescaling":
+        # Beyond this, the smallest step of the source is outside any result's range already.
+        ratio = min(2.0**-fraction_bits / scale.scale, 2.0**14)
+        guard = guard_bits(ratio * 2**16)
+        return Rescaling(Gain.of(ratio * 2**guard), Narrower.of(scale, guard))
+
+    def __call__(self, values: Array) -> Array:
+        return self.narrower(self.gain(values))
+
+
+def sum_limit(clip: float) -> int:
+    """What a gate's sum is held within, in `SUM_UNIT`s. A clip of zero is none."""
+    return round(min((clip or math.inf) / SUM_UNIT, 2**29))
 
 
 def clamp_of(activation: Activation) -> tuple[float, ...] | None:

@@ -1,5 +1,6 @@
 """Between real numbers and the integers that stand for them."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
@@ -39,6 +40,11 @@ class Scale(Attributes):
     def reach(self) -> int:
         """The most steps that a value can lie from zero."""
         return max(self.zero_point - self.levels[0], self.levels[-1] - self.zero_point)
+
+    @property
+    def fraction_bits(self) -> int:
+        """Of a scale that is a power of two."""
+        return -round(math.log2(self.scale))
 
     def integers(self, real: Array | float) -> Array:
         steps = np.rint(np.divide(real, self.scale)) + self.zero_point

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from pydantic import StrictBool
+from pydantic import Field, StrictBool
 
 from lstmc.graph import Array, Fault, Shape, TensorType
 from lstmc.ops.base import Attributes, Cost, Layer, Values, expect_shape
@@ -21,6 +21,8 @@ from lstmc.ops.quantization import Scale
 States: TypeAlias = tuple[Array, ...]
 # Some ports, the shape that each must have, and the names of its dimensions.
 ShapeRule: TypeAlias = tuple[Iterable[str], Shape, str]
+# Zero turns a clip off.
+Clip: TypeAlias = Annotated[float, Field(ge=0, strict=True)]
 
 
 class StatePorts(NamedTuple):
@@ -43,6 +45,10 @@ class RecurrentAttributes(Attributes):
     recurrent_precision: Precision = "f32"
 
 
+def clipped(values: Array, limit: float) -> Array:
+    return np.clip(values, -limit, limit) if limit else values
+
+
 @dataclass(frozen=True)
 class Recurrence(ABC):
     """The ports of `layer` that start with `prefix`, fed from the port `source`.
@@ -57,7 +63,8 @@ class Recurrence(ABC):
 
     name: ClassVar[str]
     attributes: ClassVar[type[RecurrentAttributes]]
-    bidirectional_attributes: ClassVar[type[RecurrentAttributes]]
+    # Only for a kind that some format runs both ways in one operation.
+    bidirectional_attributes: ClassVar[type[RecurrentAttributes] | None] = None
     states: ClassVar[tuple[StatePorts, ...]]
     # The ports of each gate's weights, with the gates in the order in which they are stacked.
     input_ports: ClassVar[dict[str, str]]
@@ -84,7 +91,8 @@ class Recurrence(ABC):
 
     @property
     @abstractmethod
-    def has_integer_form(self) -> bool: ...
+    def has_usual_activations(self) -> bool:
+        """Logistic gates and tanh, which alone have an integer form."""
 
     @abstractmethod
     def calibrated_scales(
@@ -107,6 +115,15 @@ class Recurrence(ABC):
     def shares_accumulator(self, gate: str) -> bool:
         """Whether the step needs only the total of this gate's input and recurrent products."""
         return True
+
+    @property
+    def late_gates(self) -> tuple[str, ...]:
+        """The last gates, if their recurrent product reads what the earlier ones make of h."""
+        return ()
+
+    @property
+    def early_gates(self) -> tuple[str, ...]:
+        return tuple(gate for gate in self.gates if gate not in self.late_gates)
 
     @property
     def adds_bias_to_products(self) -> bool:
@@ -231,6 +248,13 @@ class Recurrence(ABC):
             return np.asarray(steps[0])
         return (steps[::-1] if self.is_backward else steps).swapaxes(0, self.time_axis)
 
+    def stored(self, real: Array, tensor: str) -> Array:
+        """Where the layer saturates: rounded to the scale that `integers` has under this name."""
+        if not self.saturates:
+            return real
+        scale: Scale = getattr(self.layer.attributes.integers, tensor)
+        return scale.real(scale.integers(real))
+
     def recurrent_product(self, weights: Values, gate: str, rows: Array) -> Array:
         precision = self.layer.attributes.recurrent_precision
         return multiply(rows, weights[self.recurrent_ports[gate]], precision, centred=False)
@@ -255,9 +279,16 @@ class Recurrence(ABC):
         return self.walk(values, step, zeros=[0.0] * len(self.states))
 
     def walk(
-        self, values: Values, step: Callable[[int, States], States], zeros: list[Any]
+        self,
+        values: Values,
+        step: Callable[[int, States], States],
+        zeros: list[Any],
+        as_output: Callable[[Array], Array] = np.asarray,
     ) -> dict[str, Array]:
-        """Take `step` at each time that the mask allows. `zeros` stand for zero in each state."""
+        """Take `step` at each time that the mask allows.
+
+        `zeros` stand for zero in each state, and `as_output` makes an output of the first state.
+        """
         states = tuple(
             values.get(self.prefix + state.initial, np.full(self.state_shape(state), zero))
             for state, zero in zip(self.states, zeros, strict=True)
@@ -275,7 +306,7 @@ class Recurrence(ABC):
                 output = np.where(masks[time], output, old[0] if holds else zeros[0])
             outputs.append(output)
         results = {state.final: last for state, last in zip(self.states, states, strict=True)}
-        results["output"] = self._as_sequence(np.stack(outputs))
+        results["output"] = self._as_sequence(as_output(np.stack(outputs)))
         return {self.prefix + port: value for port, value in results.items()}
 
     def _state_size(self) -> int:

@@ -1,4 +1,4 @@
-"""The three operations that each kind of cell has: one direction, both, and one in integers."""
+"""The operations that a kind of cell has: one direction, that in integers, and perhaps both."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -23,6 +23,7 @@ from lstmc.ops.base import (
 from lstmc.ops.fixed_point import FixedMatrix
 from lstmc.ops.integer import SIGNED, check_bound, check_scale
 from lstmc.ops.precision import check_precision
+from lstmc.ops.quantization import Scale
 from lstmc.ops.recurrence import Recurrence, States
 
 Kind = type[Recurrence]
@@ -94,13 +95,23 @@ class FixedCell(ABC):
     def __init__(self, layer: Layer[Any]) -> None: ...
 
     @staticmethod
-    @abstractmethod
     def check(layer: Layer[Any]) -> Iterator[Fault]:
-        """What keeps a valid float layer from having an integer form."""
+        """What else keeps a valid float layer of this kind from having an integer form."""
+        yield from ()
+
+    def output(self, state: Array) -> Array:
+        """The first state, in the output's scale."""
+        return state
 
     @abstractmethod
     def step(self, fed: Array, states: States) -> States:
         """The next states, given the product of `input` with this step's input."""
+
+
+def check_power_of_two(state: str, scale: Scale) -> Iterator[Fault]:
+    is_exact = abs(scale.scale * 2**scale.fraction_bits - 1) < 7e-4
+    if scale.dtype != "int16" or not is_exact or scale.fraction_bits not in range(16):
+        yield Fault(f"expected an int16 {state} with a scale from 2^-15 to 1, found {scale}")
 
 
 class IntegerRecurrent(Recurrent):
@@ -123,12 +134,16 @@ class IntegerRecurrent(Recurrent):
         yield from super().check(layer)
         for ports in self.kind.matrices.values():
             yield from check_precision(layer, ports, "int8")
-        if not layer.attributes.integers:
+        if not self.kind(layer).has_usual_activations:
+            yield Fault("expected logistic gates and tanh, which alone have an integer form")
+        if not (integers := layer.attributes.integers):
             yield Fault("the attribute 'integers' is missing")
             return
         for port, scale in self.kind(layer).port_scales().items():
             if port in layer.node.inputs:
                 yield from check_scale(layer, port, scale)
+        if not integers.input.dtype == integers.output.dtype != "uint8":
+            yield Fault("expected int8 or int16, and the same for the input and the output")
         yield from self.fixed.check(layer)
 
     def infers_despite_faults(self, layer: Layer[Any]) -> bool:
@@ -145,7 +160,8 @@ class IntegerRecurrent(Recurrent):
         def step(time: int, states: States) -> States:
             return fixed.step(fed[time], tuple(state.astype(np.int64) for state in states))
 
-        results = cell.walk(values, step, [scale.zero_point for scale in cell.state_scales()])
+        zeros = [scale.zero_point for scale in cell.state_scales()]
+        results = cell.walk(values, step, zeros, fixed.output)
         scales = cell.port_scales()
         return {port: result.astype(scales[port].element) for port, result in results.items()}
 
@@ -159,6 +175,7 @@ class Bidirectional(Operation[Any]):
             f"A forward and a backward {kind.name.upper()} over one sequence, "
             "with an optional auxiliary input."
         )
+        assert kind.bidirectional_attributes
         self.attributes = kind.bidirectional_attributes
         self._aux_ports = [side + port for side in _PREFIXES for port in kind.aux_ports.values()]
         cells = {side + k: port for side in _PREFIXES for k, port in _cell_inputs(kind).items()}

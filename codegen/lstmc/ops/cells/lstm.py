@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
-from pydantic import Field, PositiveFloat, StrictBool
+from pydantic import PositiveFloat, StrictBool
 
 from lstmc.graph import Array, Fault
 from lstmc.ops.activations import SIGMOID, TANH, Activation
@@ -14,11 +14,13 @@ from lstmc.ops.precision import Precision, multiply
 from lstmc.ops.quantization import Scale
 from lstmc.ops.recurrence import (
     OUTPUT_STATE,
+    Clip,
     Recurrence,
     RecurrentAttributes,
     ShapeRule,
     StatePorts,
     States,
+    clipped,
 )
 
 GATES = ("input", "forget", "cell", "output")
@@ -32,9 +34,6 @@ CELL_STATE = StatePorts("c", "cell_state_in", "cell_state_out")
 NORM_EPSILON = 1e-8
 # A cell that has not stopped growing by the end of the calibration data gets this much room.
 _CELL_HEADROOM = 2
-
-# Zero turns a clip off.
-_Clip = Annotated[float, Field(ge=0, strict=True)]
 
 
 class LstmScales(Attributes):
@@ -52,9 +51,9 @@ class _CellAttributes(RecurrentAttributes):
     activation: Activation = TANH
     gate_activation: Activation = SIGMOID
     output_activation: Activation | None = None
-    cell_clip: _Clip = 0
-    proj_clip: _Clip = 0
-    gate_clip: _Clip = 0
+    cell_clip: Clip = 0
+    proj_clip: Clip = 0
+    gate_clip: Clip = 0
     # Which gate of a coupled pair is one minus the other. The forget ports always give the other.
     derived_gate: Literal["input", "forget"] = "input"
     projection_precision: Precision = "f32"
@@ -72,10 +71,6 @@ class LstmAttributes(_CellAttributes):
 
 class BidirectionalLstmAttributes(_CellAttributes):
     merge_outputs: StrictBool = False
-
-
-def _clip(values: Array, limit: float) -> Array:
-    return np.clip(values, -limit, limit) if limit else values
 
 
 class Lstm(Recurrence):
@@ -127,10 +122,6 @@ class Lstm(Recurrence):
         attributes = self.layer.attributes
         chosen = attributes.gate_activation, attributes.activation, attributes.new_cell_activation
         return chosen == (SIGMOID, TANH, TANH)
-
-    @property
-    def has_integer_form(self) -> bool:
-        return self.has_usual_activations
 
     @property
     def adds_bias_to_products(self) -> bool:
@@ -201,12 +192,12 @@ class Lstm(Recurrence):
         else:
             i, f = f, 1 - f
         g = attributes.activation(gate_sum("cell", old_c))
-        c = self._stored(_clip(f * old_c + i * g, attributes.cell_clip), "cell")
+        c = self.stored(clipped(f * old_c + i * g, attributes.cell_clip), "cell")
         h = attributes.gate_activation(gate_sum("output", c)) * attributes.new_cell_activation(c)
         if "projection_weights" in weights:
             matrix, precision = weights["projection_weights"], attributes.projection_precision
-            h = multiply(self._stored(h, "hidden"), matrix, precision, centred=False)
-            h = _clip(h + weights.get("projection_bias", 0), attributes.proj_clip)
+            h = multiply(self.stored(h, "hidden"), matrix, precision, centred=False)
+            h = clipped(h + weights.get("projection_bias", 0), attributes.proj_clip)
         return h, c
 
     def _gate_sum(self, weights: Values, gate: str, fed: Array, h: Array, c: Array) -> Array:
@@ -215,20 +206,14 @@ class Lstm(Recurrence):
         if self.saturates and attributes.integers.sum_limits:
             limit = attributes.integers.sum_limits[GATES.index(gate)]
         norm_weights = weights.get(NORM_WEIGHTS[gate])
-        z = _clip(fed + bias if norm_weights is None else fed, limit)
-        z = _clip(z + self.recurrent_product(weights, gate, h), limit)
+        z = clipped(fed + bias if norm_weights is None else fed, limit)
+        z = clipped(z + self.recurrent_product(weights, gate, h), limit)
         if PEEPHOLES.get(gate) in weights:
-            z = _clip(z + weights[PEEPHOLES[gate]] * c, limit)
+            z = clipped(z + weights[PEEPHOLES[gate]] * c, limit)
         if norm_weights is not None:
             deviation = np.sqrt(z.var(axis=1, keepdims=True) + NORM_EPSILON)
             z = norm_weights * (z - z.mean(axis=1, keepdims=True)) / deviation + bias
-        return _clip(z, attributes.gate_clip)
-
-    def _stored(self, real: Array, tensor: Literal["cell", "hidden"]) -> Array:
-        if not self.saturates:
-            return real
-        scale: Scale = getattr(self.layer.attributes.integers, tensor)
-        return scale.real(scale.integers(real))
+        return clipped(z, attributes.gate_clip)
 
     def update_cost(self) -> Cost:
         attributes, gates = self.layer.attributes, len(self.gates)

@@ -22,7 +22,7 @@ from lstmc.ops.cells.lstm import (
 )
 from lstmc.ops.fixed_point import INT32_LIMIT, FixedMatrix, Gain, Narrower, shift_rounding
 from lstmc.ops.recurrence import States
-from lstmc.ops.recurrent import FixedCell
+from lstmc.ops.recurrent import FixedCell, check_power_of_two
 
 _ONE = 2**16
 _LARGEST_NORMALIZED = 2**23
@@ -37,7 +37,7 @@ class FixedLstm(FixedCell):
         self.cell = Lstm(layer)
         self.scales: LstmScales = layer.attributes.integers
         cell, scales, attributes = self.cell, self.scales, layer.attributes
-        self.cell_bits = -round(math.log2(scales.cell.scale))
+        self.cell_bits = scales.cell.fraction_bits
         self._in_units(unit := 1 / _ONE)
         if cell.normalized and math.isfinite(self.bound):
             # Normalisation cancels the unit, so it is the finest that keeps the sums small.
@@ -51,7 +51,7 @@ class FixedLstm(FixedCell):
             self.epsilon = min(max(round(NORM_EPSILON * 2**8 / unit**2), 1), 2**56)
         limits = dict(zip(GATES, scales.sum_limits or (math.inf,) * 4, strict=True))
         self.limits = {gate: round(min(limits[gate] / unit, INT32_LIMIT)) for gate in cell.gates}
-        self.gate_limit = round(min((attributes.gate_clip or math.inf) * _ONE, 2**29))
+        self.gate_limit = fixed_point.sum_limit(attributes.gate_clip)
         self.new_cell = Narrower.of(scales.cell, 15, _clip(attributes.cell_clip))
         hidden = scales.hidden if cell.projected else scales.output
         guard = min(max(29 + math.floor(math.log2(hidden.scale)), 0), 29)
@@ -71,16 +71,11 @@ class FixedLstm(FixedCell):
     @staticmethod
     def check(layer: Layer[Any]) -> Iterator[Fault]:
         cell, scales = Lstm(layer), layer.attributes.integers
-        if not cell.has_usual_activations:
-            yield Fault("expected logistic gates and tanh, which alone have an integer form")
         if cell.normalized and cell.cells > _MOST_NORMALIZED_CELLS:
             yield Fault(f"expected at most {_MOST_NORMALIZED_CELLS} cells to normalise")
-        if not scales.input.dtype == scales.output.dtype == scales.hidden.dtype != "uint8":
+        if scales.hidden.dtype != scales.output.dtype:
             yield Fault("expected int8 or int16, and the same for the input and the output")
-        bits = -math.log2(scales.cell.scale)
-        is_power_of_two = abs(bits - round(bits)) <= 1e-3 and round(bits) in range(16)
-        if scales.cell.dtype != "int16" or not is_power_of_two:
-            yield Fault(f"expected an int16 cell with a scale from 2^-15 to 1, found {scales.cell}")
+        yield from check_power_of_two("cell", scales.cell)
 
     def _stacked(self, ports: dict[str, str]) -> Array:
         return self.cell.stacked(ports).astype(np.float64)

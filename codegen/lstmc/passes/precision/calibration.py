@@ -105,7 +105,7 @@ class _Inserter:
     def _has_integer_form(self, layer: Layer[Any]) -> bool:
         """Cheap layers follow integer ones; rounding a float input for them would only lose."""
         if layer.node.op in RECURRENT:
-            return as_recurrence(layer).has_integer_form
+            return as_recurrence(layer).has_usual_activations
         if layer.node.op in MATRICES:
             return not is_depthwise(layer) and clamp_of(layer.attributes.activation) is not None
         live = [name for name in layer.node.reads if name not in layer.constants]
@@ -181,6 +181,8 @@ class _Inserter:
         integers = cell.calibrated_scales(given, ranges, self._scale).model_dump(exclude_none=True)
         attributes = {**layer.node.attributes, "integers": integers}
         inputs = self._with_rounded_weights(layer)
-        for port in filter(layer.has, ("output", OUTPUT_STATE.final)):
+        # A state that is finer than the output gets a scale of its own from whatever reads it.
+        is_finer = "state" in integers and integers["state"] != integers["output"]
+        for port in filter(layer.has, ["output"] if is_finer else ["output", OUTPUT_STATE.final]):
             self._scales[layer.tensor(port)] = Scale(**integers["output"])
         return [replace(layer.node, inputs=inputs, attributes=attributes)]
