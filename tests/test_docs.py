@@ -144,6 +144,8 @@ def operation_row(name, page):
 
     inputs, attributes, outputs = (field.split() for field in SIGNATURES[name])
     ports = listed(map(brief, inputs))
+    if name in ("integer_gru", "integer_rnn"):
+        ports = f"those of `{name.removeprefix('integer_')}`"
     if name.endswith("_lstm"):
         own = [
             port for port in map(brief, inputs) if f"`{port}`" not in operation_row("lstm", page)

@@ -1,14 +1,15 @@
-"""Recurrent weights as PyTorch, Keras and the audio formats hold them: gates in one matrix."""
+"""Recurrent weights as most frameworks hold them: gates in one matrix."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from lstmc.building.builder import GraphBuilder
 from lstmc.building.draft import Operand, Value
 from lstmc.graph import Array, Shape, TensorType, format_shape, refusal
+from lstmc.ops.cells.gru import RECURRENT_BIAS, Gru
 from lstmc.ops.recurrence import Recurrence
 
 
@@ -30,13 +31,19 @@ class RecurrentResult(NamedTuple):
 
 @dataclass(frozen=True)
 class StackedCell:
-    """The rows are those of the kind's gates, in its order."""
+    """One direction of a layer. Each array has the rows of one gate after those of another."""
 
     kind: type[Recurrence]
     input: Array
     recurrent: Array
     bias: Array | None = None
     projection: Array | None = None
+    # A second bias, which the framework adds to the recurrent products.
+    recurrent_bias: Array | None = None
+    # The order of the gates, where it is not the kind's own.
+    gates: Sequence[str] = ()
+    # Only a GRU has this attribute.
+    reset: Literal["after", "before"] = "after"
 
     @property
     def state_widths(self) -> list[int]:
@@ -46,14 +53,35 @@ class StackedCell:
     @property
     def ports(self) -> dict[str, Operand]:
         kind, ports = self.kind, dict[str, Operand]()
-        bias = np.zeros(len(self.input), np.float32) if self.bias is None else self.bias
-        for by_gate, rows in (
+        for family, rows in (
             (kind.input_ports, self.input),
             (kind.recurrent_ports, self.recurrent),
-            (kind.bias_ports, bias),
         ):
-            ports.update(zip(by_gate.values(), np.split(rows, len(by_gate)), strict=True))
-        return ports | {"projection_weights": self.projection}
+            ports |= {family[gate]: part for gate, part in self._by_gate(rows).items()}
+        return ports | self._bias_ports() | {"projection_weights": self.projection}
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """Those that the weights depend on."""
+        return {"reset": self.reset} if self.kind is Gru else {}
+
+    def _by_gate(self, rows: Array) -> dict[str, Array]:
+        gates = self.gates or tuple(self.kind.input_ports)
+        return dict(zip(gates, np.split(rows, len(gates)), strict=True))
+
+    def _bias_ports(self) -> dict[str, Array]:
+        """A gate's two biases add up, unless a reset gate multiplies one of them."""
+        bias = np.zeros(len(self.input), np.float32) if self.bias is None else self.bias
+        ports = {self.kind.bias_ports[gate]: part for gate, part in self._by_gate(bias).items()}
+        if self.recurrent_bias is None:
+            return ports
+        for gate, part in self._by_gate(self.recurrent_bias).items():
+            if self.kind is Gru and gate == "candidate" and self.reset == "after":
+                ports[RECURRENT_BIAS] = part
+            else:
+                port = self.kind.bias_ports[gate]
+                ports[port] = ports[port] + part
+        return ports
 
     def run(
         self,
@@ -68,7 +96,7 @@ class StackedCell:
         ports.update(zip((state.initial for state in self.kind.states), initial, strict=False))
         ports["mask"] = mask
         outputs = ["output", *(state.final for state in self.kind.states)]
-        attributes.setdefault("time_major", False)
+        attributes = {"time_major": False, **self.attributes, **attributes}
         sequence, *states = builder.node(self.kind.name, ports, outputs, **attributes).values()
         return RecurrentResult(sequence, states)
 

@@ -1,4 +1,4 @@
-"""The operations of format 1. Users have stored such files, so this list never changes."""
+"""The operations of format 1. Users have stored such files, so an entry never changes."""
 
 from typing import NamedTuple
 
@@ -35,6 +35,23 @@ _CELL_ATTRIBUTES = (
 )
 _CELL_OUTPUTS = "output output_state_out cell_state_out"
 _LSTM = Signature(f"input {_CELL} mask?", f"{_CELL_ATTRIBUTES} direction integers", _CELL_OUTPUTS)
+_GRU_GATES = "update reset candidate"
+_LAYER_ATTRIBUTES = (
+    "gate_clip time_major masked_output precision recurrent_precision direction integers"
+)
+_GRU = Signature(
+    f"input {_for_gates('input_to_{}_weights', _GRU_GATES)} "
+    f"{_for_gates('recurrent_to_{}_weights', _GRU_GATES)} "
+    "update_gate_bias reset_gate_bias candidate_bias recurrent_candidate_bias? "
+    "output_state_in? mask?",
+    f"activation gate_activation reset {_LAYER_ATTRIBUTES}",
+    "output output_state_out",
+)
+_RNN = Signature(
+    "input input_weights recurrent_weights bias output_state_in? mask?",
+    f"activation {_LAYER_ATTRIBUTES}",
+    "output output_state_out",
+)
 _WEIGHTED = "input weights bias?"
 _WINDOW = "strides dilations padding"
 _BINARY = (
@@ -52,6 +69,8 @@ SIGNATURES = {
         f"{_CELL_ATTRIBUTES} merge_outputs",
         f"output {_for_direction('fw_', _CELL_OUTPUTS)} {_for_direction('bw_', _CELL_OUTPUTS)}",
     ),
+    "gru": _GRU,
+    "rnn": _RNN,
     "fully_connected": Signature(_WEIGHTED, "activation precision"),
     "matmul": Signature("left right"),
     "convolution": Signature(_WEIGHTED, f"{_WINDOW} activation groups precision"),
@@ -95,6 +114,8 @@ SIGNATURES = {
     "integer_arithmetic": Signature("left right?", "kind left right output activation"),
     "integer_activation": Signature("input", "input output activation"),
     "integer_lstm": _LSTM,
+    "integer_gru": _GRU,
+    "integer_rnn": _RNN,
 }
 
 # What an attribute may be, by the last word of its name.

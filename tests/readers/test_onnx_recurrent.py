@@ -1,4 +1,4 @@
-"""The options of ONNX's LSTM: the reader and the golden model against onnxruntime."""
+"""ONNX's LSTM, GRU and RNN: the reader and the golden model against onnxruntime."""
 
 import numpy as np
 import onnxruntime
@@ -11,17 +11,18 @@ from tests.support import assert_c_matches_golden, assert_close, refusal_of
 STEPS, BATCH, WIDTH, CELLS = 5, 3, 4, 6
 PORTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
 WEIGHTS, STATES = ("W", "R", "B", "P"), ("initial_h", "initial_c")
+GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
 
 
-def lstm(without=(), lengths=None, stored=WEIGHTS, replaced=None, **attributes):
+def lstm(op="LSTM", without=(), lengths=None, stored=WEIGHTS, replaced=None, **attributes):
     """A model's bytes, and inputs for it."""
     random = np.random.default_rng(0)
     count = 2 if attributes.get("direction") == "bidirectional" else 1
     shapes = {
         "X": (STEPS, BATCH, WIDTH),
-        "W": (count, 4 * CELLS, WIDTH),
-        "R": (count, 4 * CELLS, CELLS),
-        "B": (count, 8 * CELLS),
+        "W": (count, GATES[op] * CELLS, WIDTH),
+        "R": (count, GATES[op] * CELLS, CELLS),
+        "B": (count, 2 * GATES[op] * CELLS),
         "P": (count, 3 * CELLS),
         **dict.fromkeys(STATES, (count, BATCH, CELLS)),
         **(replaced or {}),
@@ -34,8 +35,13 @@ def lstm(without=(), lengths=None, stored=WEIGHTS, replaced=None, **attributes):
         arrays["sequence_lens"] = np.array(lengths, np.int32)
     inputs = {port: array for port, array in arrays.items() if port not in stored}
     ports, outputs = [port * (port in arrays) for port in PORTS], ["Y", "Y_h", "Y_c"]
+    if op != "LSTM":
+        ports, outputs = ports[:6], outputs[:2]
+        inputs.pop("initial_c", None)
+        arrays.pop("P", None)
+        arrays.pop("initial_c", None)
     graph = helper.make_graph(
-        [helper.make_node("LSTM", ports, outputs, "cell", hidden_size=CELLS, **attributes)],
+        [helper.make_node(op, ports, outputs, "cell", hidden_size=CELLS, **attributes)],
         "lstm",
         [
             helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
@@ -51,7 +57,7 @@ def lstm(without=(), lengths=None, stored=WEIGHTS, replaced=None, **attributes):
 def onnxruntime_outputs(**options):
     content, inputs = lstm(**options)
     session = onnxruntime.InferenceSession(content)
-    return dict(zip(("Y", "Y_h", "Y_c"), session.run(None, inputs), strict=True))
+    return dict(zip(("Y", "Y_h", "Y_c"), session.run(None, inputs), strict=False))
 
 
 @pytest.fixture
@@ -96,9 +102,31 @@ def test_options_in_both_layouts(load, options, direction):
     assert_close(model.evaluate(inputs), {k: np.moveaxis(a, -2, 0) for k, a in want.items()})
 
 
+OTHER_CELLS = {
+    "reset before": {"op": "GRU"},
+    "reset after": {"op": "GRU", "linear_before_reset": 1},
+    "plain": {"op": "RNN"},
+}
+
+
+@pytest.mark.parametrize("direction", ["reverse", "bidirectional"])
+@pytest.mark.parametrize("case", [case for case in OPTIONS if "input_forget" not in case])
+@pytest.mark.parametrize("cell", OTHER_CELLS.values(), ids=OTHER_CELLS)
+def test_the_other_cells_have_the_same_options(load, cell, case, direction):
+    test_options_in_both_layouts(load, cell | OPTIONS[case], direction)
+
+
 @pytest.mark.parametrize(
     "options",
     [
+        activations("HardSigmoid", "Relu", alpha=[0.3], beta=[0.4]) | {"op": "GRU"},
+        activations("Sigmoid", "LeakyRelu") | OTHER_CELLS["reset after"],
+        activations("HardSigmoid", "Elu", "Sigmoid", "LeakyRelu", alpha=[0.3, 0.5, 0.2])
+        | {"op": "GRU", "direction": "bidirectional"},
+        activations("Relu") | {"op": "RNN"},
+        activations("Relu", "Tanh") | {"op": "RNN"},
+        activations("Affine", alpha=[0.5], beta=[0.2]) | {"op": "RNN"},
+        activations("Tanh", "LeakyRelu", alpha=[0.3]) | {"op": "RNN", "direction": "bidirectional"},
         activations("HardSigmoid", "LeakyRelu", "Elu"),
         activations("Sigmoid", "Softsign", "Softplus"),
         activations("Tanh", "Relu", "Sigmoid") | {"clip": 0.4},
@@ -136,14 +164,17 @@ def test_the_c_has_every_option(load, layout, gates):
         (activations("Sigmoid", "Tanh", "ScaledTanh", alpha=[1.0]), "'ScaledTanh' has no beta"),
         (activations("Sigmoid", "Tanh", "Affine"), "'Affine' has no alpha"),
         (activations("Sigmoid", "ThresholdedRelu", "Tanh"), "'ThresholdedRelu' has no alpha"),
+        (activations("Affine") | {"op": "RNN"}, "'Affine' has no alpha"),
+        ({"op": "GRU", "input_forget": 1}, "unsupported attribute 'input_forget'"),
+        ({"op": "GRU", "replaced": {"B": (1, 18)}}, "port 'B': expected shape [1, 36]"),
         ({"stored": ("R", "B", "P")}, "run time"),
         ({"without": ("R",)}, "input 2"),
         ({"replaced": {"B": (1, 24)}}, "port 'B': expected shape [1, 48]"),
-        ({"replaced": {"R": (1, 24, 2)}}, "proj_size"),
+        ({"replaced": {"R": (1, 24, 2)}}, "lstmc.from_state_dict"),
         ({"replaced": {"X": (5, 4)}}, "port 'X': expected rank 3"),
     ],
 )
 def test_refusals_name_the_node(load, options, words):
     message = refusal_of(load, **options)
-    assert "lstm.onnx: node 'cell' (LSTM)" in message
+    assert f"lstm.onnx: node 'cell' ({options.get('op', 'LSTM')})" in message
     assert words in message
