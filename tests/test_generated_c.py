@@ -56,3 +56,29 @@ def test_the_generated_c(tmp_path, stored_text, name):
     arrays = re.findall(r"= \{[^}]*\}", (tmp_path / f"{name}_weights.c").read_text())
     digest = hashlib.sha256("".join(sorted(arrays)).encode()).hexdigest()
     stored_text(STORED / f"{name}_weights.sha256", f"{digest}\n")
+
+
+def longest_line(paths):
+    return max(len(line) for path in paths for line in path.read_text().splitlines())
+
+
+def test_stored_lines_are_short():
+    assert longest_line(STORED.glob("*.[ch]")) <= 140
+
+
+@pytest.mark.parametrize("precision", ["f32", "int16"])
+def test_a_wide_model_has_short_lines_too(tmp_path, precision):
+    """Many arguments, long names, and an input with a scale for each of its channels."""
+    net = Sketch()
+    sensors = [net.input(f"the_reading_of_sensor_number_{n}", 1, 2, 24) for n in range(12)]
+    name = ";".join(["a/layer/that/was/fused/from/many"] * 20)
+    units = 10.0 ** (np.arange(24) % 4)
+    scaled = net.binary("divide", sensors[0], net.constant(units))
+    model = net.model(*sensors[1:], net.lstm(scaled, 4, name=name))
+    samples = units * np.sin(np.arange(192)).reshape(4, 1, 2, 24)
+    data = dict.fromkeys(model.inputs, samples)
+    calibrate = data if precision == "int16" else None
+    code = model.compile(target="portable", precision=precision, calibrate=calibrate)
+    code.build(tmp_path, self_test=True, cflags="-O0 -DLSTMC_DEBUG -Wall -Wpedantic -Werror")
+    assert longest_line(tmp_path.glob("model*.[ch]")) <= 140
+    assert ("_SCALES {" in (tmp_path / "model.h").read_text()) == (precision == "int16")

@@ -18,6 +18,7 @@ from lstmc.emit import Activations, Program, Settings, c_text, render_sources, w
 from lstmc.files import noting_side_files, refuse_to_replace, write_files
 from lstmc.golden import Calls, golden_calls
 from lstmc.graph import Array, Graph, ModelError, TensorType, blame, suggest
+from lstmc.graph.names import full_name, shared_prefix
 from lstmc.host.executable import Executable, built_executable, built_library
 from lstmc.host.toolchain import Toolchain
 from lstmc.measure.benchmark import Benchmark, benchmark, typical_inputs
@@ -173,8 +174,11 @@ class Model:
         c_text.check_model_name(name)
         core = TARGETS[target].on_bare_metal() if bare_metal else TARGETS[target]
         samples = None if calibrate is None else self._samples(calibrate)
-        reduction = Reduction(core, precision, tuple(keep_float))
-        settings = Settings(name, core, activations, optimize)
+        prefix = shared_prefix([node.name for node in self._graph.nodes])
+        layers = [node.name for graph in self._graph.nested() for node in graph.nodes]
+        kept = tuple(full_name(layer, prefix, layers) for layer in keep_float)
+        reduction = Reduction(core, precision, kept)
+        settings = Settings(name, core, activations, optimize, layer_prefix=prefix)
         return Code(self, settings, reduction, samples, _files_of(calibrate))
 
     def _samples(self, data: Data | StrPath) -> list[Calls]:

@@ -1,10 +1,15 @@
 """Whatever a model calls its tensors, layers and file stays text."""
 
+import json
+import re
+
 import pytest
 
 import lstmc
+from lstmc.graph.names import shared_prefix
 from lstmc.host.tools import run_tool
-from tests.support import Network, assert_c_matches_golden, cli
+from lstmc.measure.arithmetic import layer_costs
+from tests.support import Network, assert_c_matches_golden, cli, refusal_of
 
 AWKWARD = [
     *(
@@ -22,7 +27,17 @@ AWKWARD = [
         "x" * 300,
     ),
     *("int", "class", "new", "linux", "errno", "NULL", "memcpy", "int32_t", "float32x4_t", "main"),
-    *("context", "scratch", "m_run", "m_context", "m_layer", "m_w_w0", "lstmc_load", "unused"),
+    *(
+        "context",
+        "scratch",
+        "m_run",
+        "m_context",
+        "m_layer",
+        "m_w_w0",
+        "m_at_layer_output",
+        "lstmc_load",
+        "unused",
+    ),
     *("a */ b", "/* c", "d\\", "e??/", "f\n#error g", 'h"', "{", "}}", "%s", "{{ 1 }}", "\x1b[31m"),
 ]
 
@@ -74,3 +89,62 @@ def test_the_default_name_comes_from_the_file(tmp_path, stem, name):
     net = Network()
     net.model(net.dense(net.input("x", 1, 1), 1, 1)).save(tmp_path / f"{stem}.json")
     assert lstmc.load(tmp_path / f"{stem}.json").compile().name == name
+
+
+@pytest.mark.parametrize(
+    ("names", "prefix"),
+    [
+        (["model/lstm", "model/dense"], "model/"),
+        (["node_LSTM_12", "node_linear"], "node_"),
+        (["/lstm/LSTM", "/Mul"], "/"),
+        (["net/dense/MatMul", "net/dense_1/MatMul", "StatefulPartitionedCall:0"], "net/"),
+        (["net/lstm/while", "StatefulPartitionedCall:0"], "net/"),
+        (["lstm_1", "lstm_2"], ""),
+        (["lstm.forward"], ""),
+        (["dense", "net/dense", "net/lstm/while"], ""),
+        ([], ""),
+    ],
+)
+def test_the_prefix_that_layers_share(names, prefix):
+    assert shared_prefix(names) == prefix
+
+
+@pytest.fixture
+def scoped(tmp_path):
+    net, scope = Network(), "functional_1/keyword_spotter/"
+    ports = {"input": net.input("x", 3, 1, 8), **net.cell(8, 8)}
+    name = f"{scope}recurrent_encoder/unidirectional_sequence_lstm/LSTM"
+    hidden = net.node("lstm", ports, ["output"], name=name)["output"]
+    net.model(net.dense(hidden, 8, 8, name=f"{scope}head")).save(tmp_path / "m.json")
+    return tmp_path / "m.json"
+
+
+def test_symbols_are_whole_words_without_that_prefix(scoped, tmp_path):
+    lstmc.load(scoped).compile().generate(tmp_path / "c")
+    source = (tmp_path / "c/m.c").read_text()
+    layer = "encoder_unidirectional_sequence_lstm"
+    assert re.findall(r"LSTMC_LAYER void (\w+)", source)[-2:] == [f"m_{layer}", "m_head"]
+    assert f"m_w_{layer}_recurrent_weights[" in source
+    assert f"m_head(context->scratch + m_at_{layer}_output, " in source
+    assert not re.search(r"scratch \+ \d", source)
+
+
+@pytest.mark.parametrize("command", ["check", "report", "bench", "verify"])
+def test_tables_leave_the_prefix_out_and_json_keeps_it(scoped, command):
+    words = command, scoped, "--target", "cortex-m4"
+    shown = cli(*words).stdout
+    assert re.search(r"^ *head ", shown, re.MULTILINE)
+    assert "spotter/recurrent_encoder" not in shown
+    assert "functional_1/keyword_spotter/head" in json.dumps(
+        json.loads(cli(*words, "--json").stdout)["layers"]
+    )
+
+
+def test_keep_float_takes_the_short_name_and_the_full_one(scoped):
+    def precisions(*kept):
+        code = lstmc.load(scoped).compile(target="portable", precision="int8", keep_float=kept)
+        return [cost.precision for cost in layer_costs(code._program)]
+
+    assert precisions() == ["int8", "int8"]
+    assert precisions("head") == precisions("functional_1/keyword_spotter/head") == ["int8", "f32"]
+    assert "'tail', which is not a layer" in refusal_of(precisions, "tail")

@@ -40,6 +40,18 @@ extern LSTMC_HIDDEN const float bytes_w_dense_weights_scales[4];
 extern LSTMC_HIDDEN const float bytes_w_dense_weights_totals[4];
 extern LSTMC_HIDDEN const float bytes_w_dense_bias[4];
 
+/* Where each array starts in the scratch of its type. Those that never live together overlap. */
+enum {
+    bytes_at_lstm_output = 128,
+    bytes_at_lstm_gates = 0,
+    bytes_at_lstm_int8_rows = 0,
+    bytes_at_lstm_ranges = 176,
+    bytes_at_lstm_hidden = 184,
+    bytes_at_lstm_cell = 192,
+    bytes_at_dense_int8_rows = 0,
+    bytes_at_dense_ranges = 0,
+};
+
 /* lstm: LSTM, inputs 8, cells 8, steps 6, batch 1 */
 LSTMC_LAYER void bytes_lstm(const float *input, float *output, float *gates, int8_t *int8_rows, float *ranges, float *hidden, float *cell)
 {
@@ -90,16 +102,32 @@ LSTMC_LAYER void bytes_lstm(const float *input, float *output, float *gates, int
                 LSTMC_OPAQUE(totals);
                 const float reach0 = ranges[0];
                 const float centre0 = ranges[1];
-                lstmc_store(sums + column, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0), lstmc_multiply(lstmc_int8_widen(sum0_0), lstmc_load(scales)), reach0));
-                lstmc_store(sums + column + 4, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre0), lstmc_multiply(lstmc_int8_widen(sum0_1), lstmc_load(scales + 4)), reach0));
-                lstmc_store(sums + column + 8, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre0), lstmc_multiply(lstmc_int8_widen(sum0_2), lstmc_load(scales + 8)), reach0));
-                lstmc_store(sums + column + 12, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre0), lstmc_multiply(lstmc_int8_widen(sum0_3), lstmc_load(scales + 12)), reach0));
+                lstmc_store(sums + column,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0),
+                    lstmc_multiply(lstmc_int8_widen(sum0_0), lstmc_load(scales)), reach0));
+                lstmc_store(sums + column + 4,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre0),
+                    lstmc_multiply(lstmc_int8_widen(sum0_1), lstmc_load(scales + 4)), reach0));
+                lstmc_store(sums + column + 8,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre0),
+                    lstmc_multiply(lstmc_int8_widen(sum0_2), lstmc_load(scales + 8)), reach0));
+                lstmc_store(sums + column + 12,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre0),
+                    lstmc_multiply(lstmc_int8_widen(sum0_3), lstmc_load(scales + 12)), reach0));
                 const float reach1 = ranges[2];
                 const float centre1 = ranges[3];
-                lstmc_store(sums + column + 32, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre1), lstmc_multiply(lstmc_int8_widen(sum1_0), lstmc_load(scales)), reach1));
-                lstmc_store(sums + column + 36, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre1), lstmc_multiply(lstmc_int8_widen(sum1_1), lstmc_load(scales + 4)), reach1));
-                lstmc_store(sums + column + 40, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre1), lstmc_multiply(lstmc_int8_widen(sum1_2), lstmc_load(scales + 8)), reach1));
-                lstmc_store(sums + column + 44, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre1), lstmc_multiply(lstmc_int8_widen(sum1_3), lstmc_load(scales + 12)), reach1));
+                lstmc_store(sums + column + 32,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre1),
+                    lstmc_multiply(lstmc_int8_widen(sum1_0), lstmc_load(scales)), reach1));
+                lstmc_store(sums + column + 36,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre1),
+                    lstmc_multiply(lstmc_int8_widen(sum1_1), lstmc_load(scales + 4)), reach1));
+                lstmc_store(sums + column + 40,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre1),
+                    lstmc_multiply(lstmc_int8_widen(sum1_2), lstmc_load(scales + 8)), reach1));
+                lstmc_store(sums + column + 44,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre1),
+                    lstmc_multiply(lstmc_int8_widen(sum1_3), lstmc_load(scales + 12)), reach1));
             }
         } else if (step % 4 == 0) {
             for (ptrdiff_t row = 0; row < 4; row++) {
@@ -151,28 +179,60 @@ LSTMC_LAYER void bytes_lstm(const float *input, float *output, float *gates, int
                 LSTMC_OPAQUE(totals);
                 const float reach0 = ranges[0];
                 const float centre0 = ranges[1];
-                lstmc_store(sums + column, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0), lstmc_multiply(lstmc_int8_widen(sum0_0), lstmc_load(scales)), reach0));
-                lstmc_store(sums + column + 4, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre0), lstmc_multiply(lstmc_int8_widen(sum0_1), lstmc_load(scales + 4)), reach0));
-                lstmc_store(sums + column + 8, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre0), lstmc_multiply(lstmc_int8_widen(sum0_2), lstmc_load(scales + 8)), reach0));
-                lstmc_store(sums + column + 12, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre0), lstmc_multiply(lstmc_int8_widen(sum0_3), lstmc_load(scales + 12)), reach0));
+                lstmc_store(sums + column,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0),
+                    lstmc_multiply(lstmc_int8_widen(sum0_0), lstmc_load(scales)), reach0));
+                lstmc_store(sums + column + 4,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre0),
+                    lstmc_multiply(lstmc_int8_widen(sum0_1), lstmc_load(scales + 4)), reach0));
+                lstmc_store(sums + column + 8,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre0),
+                    lstmc_multiply(lstmc_int8_widen(sum0_2), lstmc_load(scales + 8)), reach0));
+                lstmc_store(sums + column + 12,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre0),
+                    lstmc_multiply(lstmc_int8_widen(sum0_3), lstmc_load(scales + 12)), reach0));
                 const float reach1 = ranges[2];
                 const float centre1 = ranges[3];
-                lstmc_store(sums + column + 32, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre1), lstmc_multiply(lstmc_int8_widen(sum1_0), lstmc_load(scales)), reach1));
-                lstmc_store(sums + column + 36, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre1), lstmc_multiply(lstmc_int8_widen(sum1_1), lstmc_load(scales + 4)), reach1));
-                lstmc_store(sums + column + 40, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre1), lstmc_multiply(lstmc_int8_widen(sum1_2), lstmc_load(scales + 8)), reach1));
-                lstmc_store(sums + column + 44, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre1), lstmc_multiply(lstmc_int8_widen(sum1_3), lstmc_load(scales + 12)), reach1));
+                lstmc_store(sums + column + 32,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre1),
+                    lstmc_multiply(lstmc_int8_widen(sum1_0), lstmc_load(scales)), reach1));
+                lstmc_store(sums + column + 36,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre1),
+                    lstmc_multiply(lstmc_int8_widen(sum1_1), lstmc_load(scales + 4)), reach1));
+                lstmc_store(sums + column + 40,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre1),
+                    lstmc_multiply(lstmc_int8_widen(sum1_2), lstmc_load(scales + 8)), reach1));
+                lstmc_store(sums + column + 44,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre1),
+                    lstmc_multiply(lstmc_int8_widen(sum1_3), lstmc_load(scales + 12)), reach1));
                 const float reach2 = ranges[4];
                 const float centre2 = ranges[5];
-                lstmc_store(sums + column + 64, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre2), lstmc_multiply(lstmc_int8_widen(sum2_0), lstmc_load(scales)), reach2));
-                lstmc_store(sums + column + 68, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre2), lstmc_multiply(lstmc_int8_widen(sum2_1), lstmc_load(scales + 4)), reach2));
-                lstmc_store(sums + column + 72, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre2), lstmc_multiply(lstmc_int8_widen(sum2_2), lstmc_load(scales + 8)), reach2));
-                lstmc_store(sums + column + 76, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre2), lstmc_multiply(lstmc_int8_widen(sum2_3), lstmc_load(scales + 12)), reach2));
+                lstmc_store(sums + column + 64,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre2),
+                    lstmc_multiply(lstmc_int8_widen(sum2_0), lstmc_load(scales)), reach2));
+                lstmc_store(sums + column + 68,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre2),
+                    lstmc_multiply(lstmc_int8_widen(sum2_1), lstmc_load(scales + 4)), reach2));
+                lstmc_store(sums + column + 72,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre2),
+                    lstmc_multiply(lstmc_int8_widen(sum2_2), lstmc_load(scales + 8)), reach2));
+                lstmc_store(sums + column + 76,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre2),
+                    lstmc_multiply(lstmc_int8_widen(sum2_3), lstmc_load(scales + 12)), reach2));
                 const float reach3 = ranges[6];
                 const float centre3 = ranges[7];
-                lstmc_store(sums + column + 96, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre3), lstmc_multiply(lstmc_int8_widen(sum3_0), lstmc_load(scales)), reach3));
-                lstmc_store(sums + column + 100, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre3), lstmc_multiply(lstmc_int8_widen(sum3_1), lstmc_load(scales + 4)), reach3));
-                lstmc_store(sums + column + 104, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre3), lstmc_multiply(lstmc_int8_widen(sum3_2), lstmc_load(scales + 8)), reach3));
-                lstmc_store(sums + column + 108, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre3), lstmc_multiply(lstmc_int8_widen(sum3_3), lstmc_load(scales + 12)), reach3));
+                lstmc_store(sums + column + 96,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre3),
+                    lstmc_multiply(lstmc_int8_widen(sum3_0), lstmc_load(scales)), reach3));
+                lstmc_store(sums + column + 100,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre3),
+                    lstmc_multiply(lstmc_int8_widen(sum3_1), lstmc_load(scales + 4)), reach3));
+                lstmc_store(sums + column + 104,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre3),
+                    lstmc_multiply(lstmc_int8_widen(sum3_2), lstmc_load(scales + 8)), reach3));
+                lstmc_store(sums + column + 108,
+                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre3),
+                    lstmc_multiply(lstmc_int8_widen(sum3_3), lstmc_load(scales + 12)), reach3));
             }
         }
 
@@ -206,13 +266,20 @@ LSTMC_LAYER void bytes_lstm(const float *input, float *output, float *gates, int
             LSTMC_OPAQUE(scales);
             const float reach0 = ranges[0];
             lstmc_store(sums, lstmc_fma_scalar(lstmc_load(start), lstmc_multiply(lstmc_int8_widen(sum0_0), lstmc_load(scales)), reach0));
-            lstmc_store(sums + 4, lstmc_fma_scalar(lstmc_load(start + 4), lstmc_multiply(lstmc_int8_widen(sum0_1), lstmc_load(scales + 4)), reach0));
-            lstmc_store(sums + 8, lstmc_fma_scalar(lstmc_load(start + 8), lstmc_multiply(lstmc_int8_widen(sum0_2), lstmc_load(scales + 8)), reach0));
-            lstmc_store(sums + 12, lstmc_fma_scalar(lstmc_load(start + 12), lstmc_multiply(lstmc_int8_widen(sum0_3), lstmc_load(scales + 12)), reach0));
-            lstmc_store(sums + 16, lstmc_fma_scalar(lstmc_load(start + 16), lstmc_multiply(lstmc_int8_widen(sum0_4), lstmc_load(scales + 16)), reach0));
-            lstmc_store(sums + 20, lstmc_fma_scalar(lstmc_load(start + 20), lstmc_multiply(lstmc_int8_widen(sum0_5), lstmc_load(scales + 20)), reach0));
-            lstmc_store(sums + 24, lstmc_fma_scalar(lstmc_load(start + 24), lstmc_multiply(lstmc_int8_widen(sum0_6), lstmc_load(scales + 24)), reach0));
-            lstmc_store(sums + 28, lstmc_fma_scalar(lstmc_load(start + 28), lstmc_multiply(lstmc_int8_widen(sum0_7), lstmc_load(scales + 28)), reach0));
+            lstmc_store(sums + 4,
+                lstmc_fma_scalar(lstmc_load(start + 4), lstmc_multiply(lstmc_int8_widen(sum0_1), lstmc_load(scales + 4)), reach0));
+            lstmc_store(sums + 8,
+                lstmc_fma_scalar(lstmc_load(start + 8), lstmc_multiply(lstmc_int8_widen(sum0_2), lstmc_load(scales + 8)), reach0));
+            lstmc_store(sums + 12,
+                lstmc_fma_scalar(lstmc_load(start + 12), lstmc_multiply(lstmc_int8_widen(sum0_3), lstmc_load(scales + 12)), reach0));
+            lstmc_store(sums + 16,
+                lstmc_fma_scalar(lstmc_load(start + 16), lstmc_multiply(lstmc_int8_widen(sum0_4), lstmc_load(scales + 16)), reach0));
+            lstmc_store(sums + 20,
+                lstmc_fma_scalar(lstmc_load(start + 20), lstmc_multiply(lstmc_int8_widen(sum0_5), lstmc_load(scales + 20)), reach0));
+            lstmc_store(sums + 24,
+                lstmc_fma_scalar(lstmc_load(start + 24), lstmc_multiply(lstmc_int8_widen(sum0_6), lstmc_load(scales + 24)), reach0));
+            lstmc_store(sums + 28,
+                lstmc_fma_scalar(lstmc_load(start + 28), lstmc_multiply(lstmc_int8_widen(sum0_7), lstmc_load(scales + 28)), reach0));
         }
 
         /* The new cell: c = forget * c + input * cell. */
@@ -272,22 +339,34 @@ LSTMC_LAYER void bytes_dense(const float *input, float *output, int8_t *int8_row
         LSTMC_OPAQUE(totals);
         const float reach0 = ranges[0];
         const float centre0 = ranges[1];
-        lstmc_store(output, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0), lstmc_multiply(lstmc_int8_widen(sum0_0), lstmc_load(scales)), reach0));
+        lstmc_store(output,
+            lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0),
+            lstmc_multiply(lstmc_int8_widen(sum0_0), lstmc_load(scales)), reach0));
         const float reach1 = ranges[2];
         const float centre1 = ranges[3];
-        lstmc_store(output + 4, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre1), lstmc_multiply(lstmc_int8_widen(sum1_0), lstmc_load(scales)), reach1));
+        lstmc_store(output + 4,
+            lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre1),
+            lstmc_multiply(lstmc_int8_widen(sum1_0), lstmc_load(scales)), reach1));
         const float reach2 = ranges[4];
         const float centre2 = ranges[5];
-        lstmc_store(output + 8, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre2), lstmc_multiply(lstmc_int8_widen(sum2_0), lstmc_load(scales)), reach2));
+        lstmc_store(output + 8,
+            lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre2),
+            lstmc_multiply(lstmc_int8_widen(sum2_0), lstmc_load(scales)), reach2));
         const float reach3 = ranges[6];
         const float centre3 = ranges[7];
-        lstmc_store(output + 12, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre3), lstmc_multiply(lstmc_int8_widen(sum3_0), lstmc_load(scales)), reach3));
+        lstmc_store(output + 12,
+            lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre3),
+            lstmc_multiply(lstmc_int8_widen(sum3_0), lstmc_load(scales)), reach3));
         const float reach4 = ranges[8];
         const float centre4 = ranges[9];
-        lstmc_store(output + 16, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre4), lstmc_multiply(lstmc_int8_widen(sum4_0), lstmc_load(scales)), reach4));
+        lstmc_store(output + 16,
+            lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre4),
+            lstmc_multiply(lstmc_int8_widen(sum4_0), lstmc_load(scales)), reach4));
         const float reach5 = ranges[10];
         const float centre5 = ranges[11];
-        lstmc_store(output + 20, lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre5), lstmc_multiply(lstmc_int8_widen(sum5_0), lstmc_load(scales)), reach5));
+        lstmc_store(output + 20,
+            lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre5),
+            lstmc_multiply(lstmc_int8_widen(sum5_0), lstmc_load(scales)), reach5));
     }
 }
 
@@ -298,6 +377,9 @@ void bytes_reset(bytes_context *context)
 
 LSTMC_CODE void bytes_run(bytes_context *context, const float *x, float *y0)
 {
-    bytes_lstm(x, context->scratch + 128, context->scratch, context->scratch_int8, context->scratch + 176, context->scratch + 184, context->scratch + 192);
-    bytes_dense(context->scratch + 128, y0, context->scratch_int8, context->scratch);
+    bytes_lstm(x, context->scratch + bytes_at_lstm_output, context->scratch + bytes_at_lstm_gates,
+        context->scratch_int8 + bytes_at_lstm_int8_rows, context->scratch + bytes_at_lstm_ranges, context->scratch + bytes_at_lstm_hidden,
+        context->scratch + bytes_at_lstm_cell);
+    bytes_dense(context->scratch + bytes_at_lstm_output, y0, context->scratch_int8 + bytes_at_dense_int8_rows,
+        context->scratch + bytes_at_dense_ranges);
 }

@@ -11,7 +11,8 @@
 #elif defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2)
 #define LSTMC_VECTOR_HEADER "lstmc_helium.h"
 #else
-#error "calibrated.c needs Helium: compile it with arm-none-eabi-gcc -mcpu=cortex-m55 -mthumb -mfloat-abi=hard, or define LSTMC_PORTABLE for plain C"
+#error "calibrated.c needs Helium: compile it with arm-none-eabi-gcc -mcpu=cortex-m55 -mthumb -mfloat-abi=hard, \
+or define LSTMC_PORTABLE for plain C"
 #endif
 #define LSTMC_DOT_HEADER "lstmc_dot_helium.h"
 #define LSTMC_INTS_HEADER "lstmc_ints_helium.h"
@@ -44,6 +45,21 @@ extern LSTMC_HIDDEN const int32_t calibrated_w_dense_weights_bias[4];
 extern LSTMC_HIDDEN const float calibrated_w_dense_dequantize_scale[1];
 extern LSTMC_HIDDEN const float calibrated_w_dense_dequantize_zero_point[1];
 
+/* Where each array starts in the scratch of its type. Those that never live together overlap. */
+enum {
+    calibrated_at_lstm_quantize_output = 0,
+    calibrated_at_lstm_output = 48,
+    calibrated_at_lstm_gates = 0,
+    calibrated_at_lstm_bytes = 96,
+    calibrated_at_lstm_dots = 32,
+    calibrated_at_lstm_recurrent = 64,
+    calibrated_at_lstm_hidden = 112,
+    calibrated_at_lstm_cell = 0,
+    calibrated_at_dense_output = 0,
+    calibrated_at_dense_bytes = 32,
+    calibrated_at_dense_dots = 0,
+};
+
 /* lstm.quantize: quantize to int8 [1, 6, 8] */
 LSTMC_LAYER void calibrated_lstm_quantize(const float *input, int8_t *output)
 {
@@ -59,7 +75,8 @@ LSTMC_LAYER void calibrated_lstm_quantize(const float *input, int8_t *output)
 }
 
 /* lstm: LSTM, inputs 8, cells 8, steps 6, batch 1 */
-LSTMC_LAYER void calibrated_lstm(const int8_t *input, int8_t *output, int32_t *gates, int8_t *bytes, int32_t *dots, int32_t *recurrent, int8_t *hidden, int16_t *cell)
+LSTMC_LAYER void calibrated_lstm(const int8_t *input, int8_t *output, int32_t *gates, int8_t *bytes, int32_t *dots, int32_t *recurrent,
+    int8_t *hidden, int16_t *cell)
 {
     const int8_t *const input_weights = calibrated_w_lstm_input_weights;
     const int32_t *const input_weights_factors = calibrated_w_lstm_input_weights_factors;
@@ -209,16 +226,24 @@ void calibrated_reset(calibrated_context *context)
 
 LSTMC_CODE void calibrated_run(calibrated_context *context, const float *x, float *y0)
 {
-    calibrated_lstm_quantize(x, context->scratch_int8);
-    calibrated_lstm(context->scratch_int8, context->scratch_int8 + 48, context->scratch_int32, context->scratch_int8 + 96, context->scratch_int32 + 32, context->scratch_int32 + 64, context->scratch_int8 + 112, context->scratch_int16);
-    calibrated_dense(context->scratch_int8 + 48, context->scratch_int8, context->scratch_int8 + 32, context->scratch_int32);
-    calibrated_dense_dequantize(context->scratch_int8, y0);
+    calibrated_lstm_quantize(x, context->scratch_int8 + calibrated_at_lstm_quantize_output);
+    calibrated_lstm(context->scratch_int8 + calibrated_at_lstm_quantize_output, context->scratch_int8 + calibrated_at_lstm_output,
+        context->scratch_int32 + calibrated_at_lstm_gates, context->scratch_int8 + calibrated_at_lstm_bytes,
+        context->scratch_int32 + calibrated_at_lstm_dots, context->scratch_int32 + calibrated_at_lstm_recurrent,
+        context->scratch_int8 + calibrated_at_lstm_hidden, context->scratch_int16 + calibrated_at_lstm_cell);
+    calibrated_dense(context->scratch_int8 + calibrated_at_lstm_output, context->scratch_int8 + calibrated_at_dense_output,
+        context->scratch_int8 + calibrated_at_dense_bytes, context->scratch_int32 + calibrated_at_dense_dots);
+    calibrated_dense_dequantize(context->scratch_int8 + calibrated_at_dense_output, y0);
 }
 
 LSTMC_CODE void calibrated_run_quantized(calibrated_context *context, const int8_t *x, int8_t *y0)
 {
-    memcpy(context->scratch_int8, x, CALIBRATED_X_SIZE * sizeof *x);
-    calibrated_lstm(context->scratch_int8, context->scratch_int8 + 48, context->scratch_int32, context->scratch_int8 + 96, context->scratch_int32 + 32, context->scratch_int32 + 64, context->scratch_int8 + 112, context->scratch_int16);
-    calibrated_dense(context->scratch_int8 + 48, context->scratch_int8, context->scratch_int8 + 32, context->scratch_int32);
-    memcpy(y0, context->scratch_int8, CALIBRATED_Y0_SIZE * sizeof *y0);
+    memcpy(context->scratch_int8 + calibrated_at_lstm_quantize_output, x, CALIBRATED_X_SIZE * sizeof *x);
+    calibrated_lstm(context->scratch_int8 + calibrated_at_lstm_quantize_output, context->scratch_int8 + calibrated_at_lstm_output,
+        context->scratch_int32 + calibrated_at_lstm_gates, context->scratch_int8 + calibrated_at_lstm_bytes,
+        context->scratch_int32 + calibrated_at_lstm_dots, context->scratch_int32 + calibrated_at_lstm_recurrent,
+        context->scratch_int8 + calibrated_at_lstm_hidden, context->scratch_int16 + calibrated_at_lstm_cell);
+    calibrated_dense(context->scratch_int8 + calibrated_at_lstm_output, context->scratch_int8 + calibrated_at_dense_output,
+        context->scratch_int8 + calibrated_at_dense_bytes, context->scratch_int32 + calibrated_at_dense_dots);
+    memcpy(y0, context->scratch_int8 + calibrated_at_dense_output, CALIBRATED_Y0_SIZE * sizeof *y0);
 }

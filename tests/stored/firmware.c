@@ -11,7 +11,8 @@
 #elif defined(__arm__) && defined(__ARM_FP) && defined(__ARM_FEATURE_FMA)
 #define LSTMC_VECTOR_HEADER "lstmc_fpu.h"
 #else
-#error "firmware.c needs scalar FPU: compile it with arm-none-eabi-gcc -mcpu=cortex-m4 -mthumb -mfpu=fpv4-sp-d16 -mfloat-abi=hard, or define LSTMC_PORTABLE for plain C"
+#error "firmware.c needs scalar FPU: compile it with arm-none-eabi-gcc -mcpu=cortex-m4 -mthumb -mfpu=fpv4-sp-d16 -mfloat-abi=hard, \
+or define LSTMC_PORTABLE for plain C"
 #endif
 #define LSTMC_DOT_HEADER "lstmc_dot_dsp.h"
 #define LSTMC_INTS_HEADER "lstmc_ints.h"
@@ -32,6 +33,14 @@ extern LSTMC_HIDDEN const float firmware_w_lstm_input_weights[256];
 extern LSTMC_HIDDEN const float firmware_w_lstm_recurrent_weights[256];
 extern LSTMC_HIDDEN const float firmware_w_dense_weights[32];
 extern LSTMC_HIDDEN const float firmware_w_dense_bias[4];
+
+/* Where each array starts in the scratch of its type. Those that never live together overlap. */
+enum {
+    firmware_at_lstm_output = 128,
+    firmware_at_lstm_gates = 0,
+    firmware_at_lstm_hidden = 176,
+    firmware_at_lstm_cell = 184,
+};
 
 /* lstm: LSTM, inputs 8, cells 8, steps 6, batch 1 */
 LSTMC_LAYER void firmware_lstm(const float *input, float *output, float *gates, float *hidden, float *cell)
@@ -883,6 +892,7 @@ void firmware_reset(firmware_context *context)
 
 LSTMC_CODE void firmware_run(firmware_context *context, const float *x, float *y0)
 {
-    firmware_lstm(x, context->scratch + 128, context->scratch, context->scratch + 176, context->scratch + 184);
-    firmware_dense(context->scratch + 128, y0);
+    firmware_lstm(x, context->scratch + firmware_at_lstm_output, context->scratch + firmware_at_lstm_gates,
+        context->scratch + firmware_at_lstm_hidden, context->scratch + firmware_at_lstm_cell);
+    firmware_dense(context->scratch + firmware_at_lstm_output, y0);
 }

@@ -38,6 +38,20 @@ extern LSTMC_HIDDEN const float network_w_lstm_recurrent_weights[256];
 extern LSTMC_HIDDEN const float network_w_dense_weights[32];
 extern LSTMC_HIDDEN const float network_w_dense_bias[3];
 
+/* Where each array starts in the scratch of its type. Those that never live together overlap. */
+enum {
+    network_at_conv_output = 0,
+    network_at_conv_strip = 64,
+    network_at_pool_output = 128,
+    network_at_lstm_output = 160,
+    network_at_lstm_gates = 0,
+    network_at_lstm_hidden = 192,
+    network_at_lstm_cell = 200,
+    network_at_layer_norm_output = 160,
+    network_at_reduce_output = 0,
+    network_at_dense_output = 8,
+};
+
 /* conv: convolution of 3 taps, [1, 8, 4] to [1, 8, 8] */
 LSTMC_LAYER void network_conv(const float *input, float *output, float *strip)
 {
@@ -450,11 +464,12 @@ void network_reset(network_context *context)
 
 LSTMC_CODE void network_run(network_context *context, const float *audio, float *y0)
 {
-    network_conv(audio, context->scratch, context->scratch + 64);
-    network_pool(context->scratch, context->scratch + 128);
-    network_lstm(context->scratch + 128, context->scratch + 160, context->scratch, context->scratch + 192, context->scratch + 200);
-    network_layer_norm(context->scratch + 160, context->scratch + 160);
-    network_reduce(context->scratch + 160, context->scratch);
-    network_dense(context->scratch, context->scratch + 8);
-    network_softmax(context->scratch + 8, y0);
+    network_conv(audio, context->scratch + network_at_conv_output, context->scratch + network_at_conv_strip);
+    network_pool(context->scratch + network_at_conv_output, context->scratch + network_at_pool_output);
+    network_lstm(context->scratch + network_at_pool_output, context->scratch + network_at_lstm_output,
+        context->scratch + network_at_lstm_gates, context->scratch + network_at_lstm_hidden, context->scratch + network_at_lstm_cell);
+    network_layer_norm(context->scratch + network_at_lstm_output, context->scratch + network_at_layer_norm_output);
+    network_reduce(context->scratch + network_at_layer_norm_output, context->scratch + network_at_reduce_output);
+    network_dense(context->scratch + network_at_reduce_output, context->scratch + network_at_dense_output);
+    network_softmax(context->scratch + network_at_dense_output, y0);
 }

@@ -32,8 +32,15 @@ extern LSTMC_HIDDEN const float tiny_w_lstm_weights[96];
 extern LSTMC_HIDDEN const float tiny_w_dense_weights[16];
 extern LSTMC_HIDDEN const float tiny_w_dense_bias[2];
 
+/* Where each array starts in the scratch of its type. Those that never live together overlap. */
+enum {
+    tiny_at_lstm_output = 16,
+    tiny_at_lstm_gates = 0,
+};
+
 /* lstm: LSTM, inputs 2, cells 4, steps 1, batch 1 */
-LSTMC_LAYER void tiny_lstm(const float *input, const float *output_state_in, const float *cell_state_in, float *output, float *hidden, float *cell, float *gates)
+LSTMC_LAYER void tiny_lstm(const float *input, const float *output_state_in, const float *cell_state_in, float *output, float *hidden,
+    float *cell, float *gates)
 {
     const float *const bias = tiny_w_lstm_bias;
     const float *const weights = tiny_w_lstm_weights;
@@ -140,6 +147,7 @@ void tiny_reset(tiny_context *context)
 
 LSTMC_CODE void tiny_run(tiny_context *context, const float *x, float *y0)
 {
-    tiny_lstm(x, context->lstm_h, context->lstm_c, context->scratch + 16, context->lstm_h, context->lstm_c, context->scratch);
-    tiny_dense(context->scratch + 16, y0);
+    tiny_lstm(x, context->lstm_h, context->lstm_c, context->scratch + tiny_at_lstm_output, context->lstm_h, context->lstm_c,
+        context->scratch + tiny_at_lstm_gates);
+    tiny_dense(context->scratch + tiny_at_lstm_output, y0);
 }

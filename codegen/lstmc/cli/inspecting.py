@@ -44,7 +44,10 @@ def check(request: Request, as_json: bool) -> None:
     )
     print_table(
         ("Layer", "Operation", "Gives"),
-        ((n.name, n.op, " ".join(map(format_shape, shapes[n.name]))) for n in graph.nodes),
+        (
+            (request.short_name(n.name), n.op, " ".join(map(format_shape, shapes[n.name])))
+            for n in graph.nodes
+        ),
     )
     for note in request.code.notes:
         print_line(note)

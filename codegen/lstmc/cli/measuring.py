@@ -13,7 +13,7 @@ import click
 from lstmc.cli.options import PATH, Request, takes_compiler, takes_json, takes_model, takes_runner
 
 if TYPE_CHECKING:
-    from lstmc.measure.arithmetic import Totals
+    from lstmc.measure.arithmetic import LayerCost, Totals
     from lstmc.measure.benchmark import Benchmark, Count
     from lstmc.measure.report import Report
 
@@ -70,7 +70,7 @@ def report(request: Request, as_json: bool, **options: Any) -> None:
     if as_json:
         print_json({"fits": result.fits, **asdict(result)})
     else:
-        _print_costs(result)
+        _print_costs(result, request)
         _print_memory(result)
     _warn_of_open_budgets(result)
     _print_overflows(result, request.file)
@@ -78,7 +78,7 @@ def report(request: Request, as_json: bool, **options: Any) -> None:
         click.get_current_context().exit(1)
 
 
-def _print_costs(result: "Report") -> None:
+def _print_costs(result: "Report", request: Request) -> None:
     from lstmc.cli.printing import print_line, print_table
     from lstmc.graph import format_shape
 
@@ -87,9 +87,13 @@ def _print_costs(result: "Report") -> None:
             f"{n:,}" for n in (row.parameters, row.flops, row.transcendentals, row.bytes_accessed)
         ]
 
+    def title(layer: "LayerCost") -> str:
+        name = request.short_name(layer.name)
+        return name if layer.within is None else f"  {name} (x{layer.passes})"
+
     rows = [
         (
-            layer.name if layer.within is None else f"  {layer.name} (x{layer.passes})",
+            title(layer),
             layer.op,
             layer.precision or "",
             " ".join(map(format_shape, layer.outputs)),
@@ -183,10 +187,10 @@ def bench(request: Request, given: Path | None, as_json: bool, **options: Any) -
     if as_json:
         print_json(asdict(result))
     else:
-        _print_benchmark(result)
+        _print_benchmark(result, request)
 
 
-def _print_benchmark(result: "Benchmark") -> None:
+def _print_benchmark(result: "Benchmark", request: Request) -> None:
     from lstmc.cli.printing import print_line, print_table
 
     def against_floor(name: str, count: "Count") -> tuple[str, ...]:
@@ -199,7 +203,7 @@ def _print_benchmark(result: "Benchmark") -> None:
         numeric = ["Instructions", *["Modelled cycles"] * bool(result.cycles), "Share"]
         rows = (
             (
-                layer.name,
+                request.short_name(layer.name),
                 layer.op,
                 *(f"{n:,}" for n in (layer.instructions, layer.cycles) if n is not None),
                 f"{layer.share:.1%}",

@@ -96,6 +96,9 @@ class Request:
             stream=self.stream,
         )
 
+    def short_name(self, layer: str) -> str:
+        return self.code._program.short_name(layer)
+
     @functools.cached_property
     def code(self) -> "lstmc.Code":
         if self.bare_metal and TARGETS[self.target].board is None:

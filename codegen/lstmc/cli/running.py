@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -102,8 +102,9 @@ def _print_verification(result: "Verification", request: Request) -> None:
     _print_comparisons("Output", result.comparisons)
     print_line("Each layer was compared from its own operands, a step at a time. The worst:")
     ranked = sorted(result.layers, key=lambda comparison: comparison.severity, reverse=True)
-    _print_comparisons("Layer", ranked[:_LAYERS_SHOWN])
-    _print_approximation(result)
+    worst = [replace(c, output=request.short_name(c.output)) for c in ranked[:_LAYERS_SHOWN]]
+    _print_comparisons("Layer", worst)
+    _print_approximation(result, request)
     for note in result.notes:
         print_line(note)
     if result.departure:
@@ -139,7 +140,7 @@ def _print_comparisons(subject: str, comparisons: Iterable["Comparison"]) -> Non
     )
 
 
-def _print_approximation(result: "Verification") -> None:
+def _print_approximation(result: "Verification", request: Request) -> None:
     from lstmc.cli.printing import print_line, print_table
 
     if result.bounds:
@@ -178,8 +179,8 @@ def _print_approximation(result: "Verification") -> None:
         if result.layer_losses:
             worst = result.layer_losses[0]
             print_line(
-                f"The layer that loses most is {worst.layer!r}: alone it leaves "
-                f"{worst.snr_db:.1f} dB. --keep-float spares a layer."
+                f"The layer that loses most is {request.short_name(worst.layer)!r}: "
+                f"alone it leaves {worst.snr_db:.1f} dB. --keep-float spares a layer."
             )
         if any(c.against == "expected" for c in result.comparisons):
             print_line("The expected outputs were compared with the exact model.")

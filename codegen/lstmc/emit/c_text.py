@@ -32,13 +32,29 @@ _SYSTEM_HEADERS = frozenset(
     threads time unistd wchar
     """.split()  # noqa: SIM905
 )
-_LONGEST_WORD = 48
+_LONGEST_VARIABLE = 48
+_LONGEST_LABEL = 40
+
+
+def _words_in(text: str) -> list[str]:
+    without_accents = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
+    return re.findall(r"[a-z0-9]+", without_accents.lower())
 
 
 def words(text: str) -> str:
-    """Lower-case letters, digits and single underscores; possibly nothing."""
-    plain = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
-    return "_".join(re.findall(r"[a-z0-9]+", plain.lower()))[-_LONGEST_WORD:].strip("_")
+    """For the interface: lower-case letters, digits and single underscores; possibly nothing."""
+    return "_".join(_words_in(text))[-_LONGEST_VARIABLE:].strip("_")
+
+
+def label_words(text: str) -> str:
+    """For private symbols: the last whole words that fit, and "lstm" once for "/lstm/LSTM"."""
+    kept: list[str] = []
+    for word in _words_in(text):
+        if word.isdigit() or kept[-1:] != [word]:
+            kept.append(word[:_LONGEST_LABEL])
+    while len("_".join(kept)) > _LONGEST_LABEL:
+        del kept[0]
+    return "_".join(kept) or "layer"
 
 
 def variable(text: str) -> str:
@@ -79,6 +95,10 @@ def c_type(dtype: DType) -> str:
     return {"float32": "float", "bool": "uint8_t"}.get(dtype.name, f"{dtype.name}_t")
 
 
+def definition(type_name: str, name: str, value: object) -> str:
+    return f"const {type_name} {name} = {value};"
+
+
 def float_literal(value: float) -> str:
     with np.errstate(over="ignore"):
         single = np.float32(value)
@@ -106,9 +126,11 @@ def _nine_digits(array: Array) -> list[str]:
     exponents = np.floor(np.log10(np.where(magnitudes, magnitudes, 1))).astype(int)
     digits = np.rint(magnitudes * 10.0 ** (8 - exponents)).astype(np.uint32)
     # Rounding up can reach the next power of ten.
-    exponents, digits = exponents + digits // 10**9, np.where(digits == 10**9, 10**8, digits)
+    exponents = exponents + digits // 10**9
+    digits = np.where(digits == 10**9, 10**8, digits)
     text = np.tile(np.frombuffer(b" 0.00000000e+00f,", np.uint8), (len(array), 1))
-    text[np.signbit(array), 0], text[exponents < 0, 12] = ord("-"), ord("-")
+    text[np.signbit(array), 0] = ord("-")
+    text[exponents < 0, 12] = ord("-")
     for number, places in ((digits, (10, 9, 8, 7, 6, 5, 4, 3, 1)), (np.abs(exponents), (14, 13))):
         for place in places:
             number, digit = np.divmod(number, 10)

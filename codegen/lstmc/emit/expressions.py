@@ -33,7 +33,8 @@ def vector_expression(layer: Layer[Any], operands: list[str]) -> str:
         return f"lstmc_not_equal({operands[0]}, lstmc_splat(0.0f))" if is_test else operands[0]
     right = uniform_value(layer, "right") if layer.has("right") else None
     if right is not None:
-        if op == "power" and (cheaper := _small_power(operands[0], right)):
+        cheaper = _small_power(operands[0], right) if op == "power" else None
+        if cheaper:
             return cheaper
         op = _AGAINST_A_NUMBER.get(op, op)
     return f"lstmc_{_FUNCTIONS.get(op, op)}({', '.join(operands)})"
@@ -65,8 +66,10 @@ def scalar_expression(layer: Layer[Any], operands: list[str]) -> str:
 def _cast(value: str, given: DType, result: DType) -> str:
     if BOOL in (given, result):
         value = f"({value} != 0)"
-    elif (given, result) in ((FLOAT32, INT64), (INT64, FLOAT32)):
-        return f"lstmc_{'float_to_int64' if result == INT64 else 'int64_to_float'}({value})"
+    elif (given, result) == (FLOAT32, INT64):
+        return f"lstmc_float_to_int64({value})"
+    elif (given, result) == (INT64, FLOAT32):
+        return f"lstmc_int64_to_float({value})"
     elif given == FLOAT32:
         limits = np.iinfo(result)
         low = f"{result.name.upper()}_MIN" if limits.min else "0"

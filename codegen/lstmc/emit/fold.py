@@ -7,7 +7,8 @@ Where it is folded too, the lanes are combined at the end.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from lstmc.emit.loops import Address, Loop, cover
+from lstmc.emit.c_text import activated, float_literal
+from lstmc.emit.loops import Address, Loop, Statements, cover
 from lstmc.ops.activations import IDENTITY, Activation
 from lstmc.targets import Target
 
@@ -24,6 +25,22 @@ class Bounded:
     name: str
     start: str
     stop: str
+
+    @property
+    def head(self) -> str:
+        name = self.name
+        return f"for (ptrdiff_t {name} = {name}_start; {name} < {name}_stop; {name}++)"
+
+
+@dataclass(frozen=True)
+class Totals:
+    """In each pass of `loop`, some vectors begin at `starts`, take their `steps`, and `finish`."""
+
+    loop: Loop
+    starts: list[str]
+    steps: list[Statements]
+    finish: list[str]
+    scoped: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,6 +68,45 @@ class Fold:
     @property
     def bounded(self) -> list[Bounded]:
         return [loop for loop in self.inner if isinstance(loop, Bounded)]
+
+    @property
+    def totals(self) -> list[Totals]:
+        if self.combine:
+            return [self._combined()]
+        return [self._lane_by_lane(loop) for loop in self.across]
+
+    def _lane_by_lane(self, loop: Loop) -> Totals:
+        stores = []
+        for vector in loop.vectors:
+            value = activated(self.activation, self.finish.format(f"total{vector.index}"))
+            stores.append(vector.store(self.result.along(loop), value))
+        steps = [Statements(self._steps(loop))]
+        return Totals(loop, self._starts(loop), steps, stores, scoped=len(self.across) > 1)
+
+    def _combined(self) -> Totals:
+        widest = self.across[0]
+        finish = [f"total0 = {self.combine}(total0, total{v.index});" for v in widest.vectors[1:]]
+        finish.append(f"LSTMC_COMBINE_LANES(total0, {self.combine});")
+        finish.append(f"lstmc_store_first({self.result}, {self.finish.format('total0')}, 1);")
+        steps = [Statements(self._steps(loop), (loop,)) for loop in self.across]
+        return Totals(Loop("once", 0, 1), self._starts(widest), steps, finish)
+
+    def _starts(self, loop: Loop) -> list[str]:
+        if self.start:
+            return [vector.load(self.start.along(loop)) for vector in loop.vectors]
+        return [f"lstmc_splat({float_literal(self.identity)})" for _ in loop.vectors]
+
+    def _steps(self, loop: Loop) -> list[str]:
+        lines, identity = [], float_literal(self.identity)
+        for vector in loop.vectors:
+            operands = [vector.load(operand.along(loop)) for operand in self.operands]
+            if vector.partial and self.combine:
+                operands = [
+                    f"lstmc_keep_first({x}, {vector.partial}, {identity})" for x in operands
+                ]
+            total = f"total{vector.index}"
+            lines.append(f"{total} = {self.step}({total}, {', '.join(operands)});")
+        return lines
 
 
 def vector_loops(size: int, target: Target) -> tuple[Loop, ...]:

@@ -1,4 +1,4 @@
-"""How a template's indentation becomes that of its output.
+"""How a template's indentation becomes that of its output, and where long lines break.
 
 In a template, tags and C's braces both nest by four spaces:
 
@@ -14,10 +14,13 @@ has, and leaves no line if it is empty. A `{%-` on the next line makes a value p
 """
 
 import re
+from functools import partial
 
 from jinja2.ext import Extension
 
 _LEVEL = 4
+_WIDTH = 140
+_LONG_LINE = re.compile(rf"^.{{{_WIDTH + 1},}}", re.MULTILINE)
 _OPENING = re.compile(r"\{%-? (?:call|for|if|macro|with)\b")
 _CLOSING = re.compile(r"\{%-? end(?:call|for|if|macro|with)\b")
 _WHOLE_VALUE = re.compile(r"\{\{ [^{}]* \}\}|\{% include .* %\}")
@@ -30,6 +33,34 @@ def indented(text: str, width: int) -> str:
         return ""
     lines = margin + text.replace("\n", f"\n{margin}") + "\n"
     return lines.replace(f"\n{margin}\n", "\n\n")
+
+
+def wrapped(source: str) -> str:
+    """C with its long lines broken at spaces."""
+    return _LONG_LINE.sub(lambda line: _broken(line[0]), source)
+
+
+def _broken(line: str) -> str:
+    is_directive = line.startswith("#")
+    # A directive goes on in the first column, as it may be within a string.
+    margin = "" if is_directive else " " * (len(line) - len(line.lstrip()) + _LEVEL)
+    lines = []
+    while len(line) > _WIDTH:
+        spaces = [at for at in range(len(margin), _WIDTH - 1) if line[at] == " "]
+        if not spaces:
+            break
+        at = max(spaces, key=partial(_merit_of_break, line))
+        lines.append(line[:at])
+        line = margin + line[at:].lstrip()
+    return (" \\\n" if is_directive else "\n").join([*lines, line])
+
+
+def _merit_of_break(line: str, at: int) -> tuple[bool, int, int]:
+    """After a comma, within the fewest parentheses, and as late as possible."""
+    depth = line.count("(", 0, at) - line.count(")", 0, at)
+    if line[at - 1] == ",":
+        return True, -depth, at
+    return False, 0, at
 
 
 class Indentation(Extension):

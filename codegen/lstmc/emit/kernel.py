@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from lstmc.emit.loops import Loop, Statements
 from lstmc.graph import Array, TensorType
 from lstmc.ops import Layer
 from lstmc.ops.quantization import ChannelScales, Scale
@@ -23,6 +24,8 @@ class Settings:
     # What the interface's integers stand for, or which integers its floats are turned into.
     scales: Mapping[str, Scale] = field(default_factory=dict)
     channel_scales: Mapping[str, ChannelScales] = field(default_factory=dict)
+    # What the layers' names share, which symbols and tables leave out.
+    layer_prefix: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,14 @@ class Kernel:
     # A loop's count; and the pointers that a recurrence carries from each pass to the next.
     passes: int = 1
     states: Mapping[str, TensorType] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class LoopsPlan:
+    """For the template "loops", which serves every kernel that has no outline of its own."""
+
+    body: list[Statements]
+    outer: tuple[Loop, ...] = ()
 
 
 @dataclass(frozen=True)

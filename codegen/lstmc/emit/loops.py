@@ -1,5 +1,6 @@
 """Loops and addresses: the vocabulary in which plans tell templates what to print."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 
@@ -50,10 +51,29 @@ class Loop:
     @property
     def vectors(self) -> list[Vector]:
         """The vectors that cover one pass."""
-        return [
-            Vector(index, offset, left if (left := self.step - offset) < self.lanes else None)
-            for index, offset in enumerate(range(0, self.step, self.lanes))
-        ]
+        vectors = []
+        for index, offset in enumerate(range(0, self.step, self.lanes)):
+            left = self.step - offset
+            vectors.append(Vector(index, offset, left if left < self.lanes else None))
+        return vectors
+
+    def load(self, start: "Address") -> str:
+        """The current vector of the row at `start`, in a loop that takes one vector a pass."""
+        [vector] = self.vectors
+        return vector.load(start.along(self))
+
+    def store(self, start: "Address", value: str) -> str:
+        [vector] = self.vectors
+        return vector.store(start.along(self), value)
+
+
+@dataclass(frozen=True)
+class Statements:
+    """Lines of C within nested loops. `scoped` gives them braces even where no loop is printed."""
+
+    lines: Sequence[str]
+    loops: tuple[Loop, ...] = ()
+    scoped: bool = False
 
 
 def cover(name: str, total: int, step: int, lanes: int = 1) -> tuple[Loop, ...]:
@@ -79,6 +99,10 @@ class Address:
             return self + loop.start * stride
         return replace(self, terms=(*self.terms, (loop.name, stride)))
 
+    def at(self, constant: str) -> "Address":
+        """Further on by a constant that has a name in the C."""
+        return replace(self, terms=(*self.terms, (constant, 1)))
+
     @property
     def element(self) -> str:
         """The element that lies here."""
@@ -97,10 +121,12 @@ class Address:
 
     def _displacement(self) -> str:
         # What is added comes before what is subtracted, so that no partial sum leaves the array.
-        parts = [(n if abs(by) == 1 else f"{n} * {abs(by)}", by) for n, by in self.terms]
+        parts = []
+        for name, stride in self.terms:
+            parts.append((name if abs(stride) == 1 else f"{name} * {abs(stride)}", stride))
         parts.append((str(abs(self.offset)), self.offset))
-        parts.sort(key=lambda part: part[1] < 0)
-        return "".join(f" {'+' if sign > 0 else '-'} {text}" for text, sign in parts if sign)
+        added = "".join(f" + {text}" for text, sign in parts if sign > 0)
+        return added + "".join(f" - {text}" for text, sign in parts if sign < 0)
 
 
 @dataclass(frozen=True)
@@ -136,9 +162,9 @@ class Nest:
             {name: tuple(steps[i] for _, steps in axes) for i, name in enumerate(strides)},
         )
 
-    def row(self, array: str) -> Address:
+    def row(self, array: str, start: Address | None = None) -> Address:
         """Where an array stands when the innermost loop starts."""
-        address = Address(array)
+        address = start or Address(array)
         for loop, stride in zip(self.loops[:-1], self.strides[array], strict=False):
             address = address.along(loop, stride)
         return address
@@ -153,5 +179,7 @@ def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def broadcast_strides(shape: tuple[int, ...], rank: int) -> tuple[int, ...]:
     """The strides that repeat a dense array along its axes of size 1 and those that it lacks."""
-    own = (stride * (size > 1) for size, stride in zip(shape, dense_strides(shape), strict=True))
-    return (*[0] * (rank - len(shape)), *own)
+    strides = [0] * (rank - len(shape))
+    for size, stride in zip(shape, dense_strides(shape), strict=True):
+        strides.append(stride if size > 1 else 0)
+    return tuple(strides)

@@ -4,75 +4,17 @@ import hashlib
 from dataclasses import dataclass, replace
 
 from lstmc.emit import c_text
-from lstmc.emit.arena import Arena, Frame, aligned_size
+from lstmc.emit.arena import Arena, Buffer, Frame, aligned_size
+from lstmc.emit.interface import Argument, Member
 from lstmc.emit.kernel import Settings
 from lstmc.emit.loops import Address
 from lstmc.emit.scan import PLANNERS, ScanPlan
 from lstmc.emit.schedule import Schedule, Step
-from lstmc.graph import FLOAT32, Array, DType, Graph, Node, TensorType, UniqueNames
-from lstmc.ops.quantization import ChannelScales, Scale
+from lstmc.graph import FLOAT32, Array, DType, Graph, Node, UniqueNames
 
 _ACTIVATION_HEADERS = {"accurate": "lstmc_sigmoid.h", "fast": "lstmc_sigmoid_fast.h"}
-
-
-@dataclass(frozen=True)
-class ScaleConstant:
-    suffix: str
-    value: str
-    comment: str = ""
-
-
-@dataclass(frozen=True)
-class Argument:
-    """A tensor of the interface. `macro` starts its constants in the header."""
-
-    tensor: str
-    type: TensorType
-    variable: str
-    macro: str
-    scale: Scale | ChannelScales | None = None
-
-    @property
-    def scale_constants(self) -> list[ScaleConstant]:
-        """What the header says that the integers stand for."""
-        if self.scale is None:
-            return []
-        if isinstance(self.scale, Scale):
-            scales, zero_points, axis = [self.scale.scale], [float(self.scale.zero_point)], None
-        else:
-            scales, zero_points = list(self.scale.scales), list(self.scale.zero_points)
-            axis = self.scale.axis
-        if axis is None:
-            formula = f"real = SCALE * ({self.scale.dtype} - ZERO_POINT)"
-            return [
-                ScaleConstant("SCALE", c_text.float_literal(scales[0]), formula),
-                ScaleConstant("ZERO_POINT", f"({round(zero_points[0])})"),
-            ]
-        formula = f"real = SCALES[i] * ({self.scale.dtype} - ZERO_POINTS[i]), i along DIM{axis}"
-        return [
-            ScaleConstant("SCALES", _initializer(scales), formula),
-            ScaleConstant("ZERO_POINTS", _initializer(zero_points)),
-        ]
-
-    @property
-    def is_converted(self) -> bool:
-        """Whether NAME_run takes floats here, and NAME_run_quantized integers."""
-        return self.scale is not None and self.type.dtype == FLOAT32
-
-
-@dataclass(frozen=True)
-class Member:
-    """An array in the context. State has a `tensor`, and may have a weight to start from."""
-
-    name: str
-    dtype: DType
-    size: int
-    tensor: Argument | None = None
-    initial: str | None = None
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+_PUBLIC = ("context", "reset", "run", "run_quantized", "self_test")
+_LONGEST_TITLE = 80
 
 
 @dataclass(frozen=True)
@@ -82,19 +24,45 @@ class Pointer:
     name: str
     dtype: DType
     writable: bool
-    value: str
+    value: Address
+
+    @property
+    def declaration(self) -> str:
+        qualifier = "" if self.writable else "const "
+        return f"{qualifier}{c_text.c_type(self.dtype)} *{self.name}"
+
+
+@dataclass(frozen=True)
+class Call:
+    """`results` has the address and the bytes of each tensor of the graph that it writes."""
+
+    statement: str
+    results: list[tuple[Address, int]]
 
 
 @dataclass(frozen=True)
 class Function:
     symbol: str
+    title: str
     step: Step
     parameters: list[Pointer]
     weights: list[Pointer]
     # The layers of a scan's body.
     calls: list["Function"]
-    # The address and the bytes of each tensor of the graph that the call writes.
-    results: list[tuple[str, int]]
+    results: list[tuple[Address, int]]
+
+    @property
+    def call(self) -> Call:
+        arguments = ", ".join(str(pointer.value) for pointer in self.parameters)
+        return Call(f"{self.symbol}({arguments});", self.results)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """NAME_run or NAME_run_quantized."""
+
+    signature: str
+    calls: list[Call]
 
 
 class Program:
@@ -111,16 +79,15 @@ class Program:
         self.graph, self.settings, self.name = graph, settings, settings.name
         self.weights: dict[str, Array] = {}
         self._by_content: dict[tuple[DType, bytes], str] = {}
-        own = (
-            f"{self.name}_{word}"
-            for word in ("context", "reset", "run", "run_quantized", "self_test")
-        )
-        self._identifiers = UniqueNames(["context", *own])
+        # The offsets in scratch, by their names in the C.
+        self.places: dict[str, int] = {}
+        self._identifiers = UniqueNames(["context", *(f"{self.name}_{word}" for word in _PUBLIC)])
         self._macros = UniqueNames()
         self._schedule = Schedule(graph, settings, PLANNERS, in_place)
         self.arena = Arena(self._schedule)
-        self.inputs = [self._argument(name, kind) for name, kind in graph.arguments.items()]
-        self.outputs = [self._argument(name, kind) for name, kind in graph.results.items()]
+        self.arguments: list[Argument] = []
+        self.inputs = [self._argument("Input", name) for name in graph.arguments]
+        self.outputs = [self._argument("Output", name) for name in graph.results]
         self.scratch = {
             dtype: Member(self._identifiers.claim(_scratch_name(dtype)), dtype, size)
             for dtype, size in self.arena.sizes.items()
@@ -129,6 +96,10 @@ class Program:
         # Every function, each after those that it calls; and those that NAME_run calls.
         self.functions: list[Function] = []
         self.calls = self._calls(self._model_frame())
+
+    def short_name(self, layer: str) -> str:
+        """As tables show it."""
+        return layer.removeprefix(self.settings.layer_prefix)
 
     @property
     def sigmoid_header(self) -> str:
@@ -150,86 +121,119 @@ class Program:
         return [(inputs[source], outputs[result]) for source, result in self.in_place]
 
     @property
-    def takes_integers_too(self) -> bool:
-        return any(argument.is_converted for argument in (*self.inputs, *self.outputs))
+    def entries(self) -> list[Entry]:
+        """NAME_run and, if that converts floats, its twin that takes the integers."""
+        arguments = [*self.inputs, *self.outputs]
+        dtypes = [argument.type.dtype for argument in arguments]
+        run = Entry(self._signature("run", dtypes), [function.call for function in self.calls])
+        if not any(argument.is_converted for argument in arguments):
+            return [run]
+        dtypes = [a.scale.element if a.scale else a.type.dtype for a in arguments]
+        calls = [self._without_conversion(function) for function in self.calls]
+        return [run, Entry(self._signature("run_quantized", dtypes), calls)]
 
-    def conversion(self, function: Function) -> Argument | None:
-        """The input or output that this call converts, and that NAME_run_quantized only copies."""
+    def _signature(self, entry: str, dtypes: list[DType]) -> str:
+        parameters = [f"{self.name}_context *context"]
+        for argument, dtype in zip((*self.inputs, *self.outputs), dtypes, strict=True):
+            qualifier = "const " if argument.role == "Input" else ""
+            parameters.append(f"{qualifier}{c_text.c_type(dtype)} *{argument.variable}")
+        return f"void {self.name}_{entry}({', '.join(parameters)})"
+
+    def _without_conversion(self, function: Function) -> Call:
+        """Where NAME_run converts an input or an output, NAME_run_quantized only copies."""
         node = function.step.node
-        tensors = (*node.reads, *node.writes) if node else ()
-        return next(
-            (a for a in (*self.inputs, *self.outputs) if a.is_converted and a.tensor in tensors),
-            None,
-        )
+        for argument in (*self.inputs, *self.outputs):
+            if node and argument.is_converted and argument.tensor in (*node.reads, *node.writes):
+                source, result = function.parameters[0].value, function.parameters[1].value
+                size = f"{argument.macro}_SIZE * sizeof *{argument.variable}"
+                return Call(f"memcpy({result}, {source}, {size});", [])
+        return function.call
 
     @property
     def unused(self) -> list[str]:
         """The parameters of NAME_run that no layer needs."""
-        passed = [p.value for function in self.calls for p in function.parameters]
-        used = {value.split()[0].split("->")[0] for value in passed}
-        return [
-            name for name in ("context", *(a.variable for a in self.inputs)) if name not in used
-        ]
+        passed = {pointer.value.base for function in self.calls for pointer in function.parameters}
+        unused = [argument.variable for argument in self.inputs if argument.variable not in passed]
+        members = (*self.state.values(), *self.scratch.values())
+        if not any(member.address.base in passed for member in members):
+            unused.insert(0, "context")
+        return unused
 
-    def _argument(self, tensor: str, kind: TensorType) -> Argument:
+    def _argument(self, role: str, tensor: str) -> Argument:
         variable = self._identifiers.claim(c_text.variable(tensor))
-        macro = self._macros.claim(c_text.words(tensor) or "tensor")
+        words = self._macros.claim(c_text.words(tensor) or "tensor")
         scale = self.settings.scales.get(tensor) or self.settings.channel_scales.get(tensor)
-        return Argument(tensor, kind, variable, f"{self.name}_{macro}".upper(), scale)
+        timing = self.graph.timing.get(tensor) if role == "Output" else None
+        kind, macro = self.graph.types[tensor], f"{self.name}_{words}".upper()
+        self.arguments.append(Argument(role, tensor, kind, variable, macro, scale, timing))
+        return self.arguments[-1]
 
     def _state_member(self, tensor: str) -> Member:
-        kind, initial = self.graph.inputs[tensor], self.graph.state[tensor].initial
-        argument = self._argument(tensor, kind)
-        start = None if initial is None else self._weight(initial, self.graph.constants[initial])
-        return Member(argument.variable, kind.dtype, aligned_size(kind), argument, start)
+        argument, initial = self._argument("State", tensor), self.graph.state[tensor].initial
+        start = None if initial is None else self._constant(self.graph, initial).base
+        return Member(argument.variable, argument.type.dtype, aligned_size(argument.type), start)
 
-    def _symbol(self, label: str) -> str:
-        return self._identifiers.claim(f"{self.name}_{c_text.words(label) or 'layer'}")
+    def _words(self, label: str) -> str:
+        return c_text.label_words(self.short_name(label))
 
-    def _weight(self, label: str, array: Array) -> str:
-        """The symbol of a constant array. Equal arrays are stored once."""
+    def _symbol(self, words: str) -> str:
+        return self._identifiers.claim(f"{self.name}_{words}")
+
+    def _weight(self, words: str, array: Array) -> Address:
+        """Equal arrays are stored once."""
         key = array.dtype, hashlib.sha256(array.tobytes()).digest()
         if key not in self._by_content:
-            self._by_content[key] = self._symbol(f"w_{label}")
+            self._by_content[key] = self._symbol(f"w_{words}")
             self.weights[self._by_content[key]] = array
-        return self._by_content[key]
+        return Address(self._by_content[key])
+
+    def _constant(self, graph: Graph, tensor: str) -> Address:
+        return self._weight(self._words(tensor), graph.constants[tensor])
+
+    def _place(self, words: str, frame: Frame, buffer: Buffer) -> Address:
+        name = self._symbol(f"at_{words}")
+        self.places[name] = buffer.offset
+        return frame.scratch[buffer.dtype].at(name)
 
     def _model_frame(self) -> Frame:
         inputs = {a.tensor: Address(a.variable) for a in self.inputs}
-        inputs |= {name: Address(f"context->{member.name}") for name, member in self.state.items()}
+        inputs |= {name: member.address for name, member in self.state.items()}
         outputs = {a.tensor: Address(a.variable) for a in self.outputs}
-        scratch = {dtype: Address(f"context->{m.name}") for dtype, m in self.scratch.items()}
+        scratch = {dtype: member.address for dtype, member in self.scratch.items()}
         return Frame(self._schedule, self.arena, scratch, inputs, outputs)
 
     def _address(self, frame: Frame, tensor: str) -> Address:
         base, offset = frame.schedule.locate(tensor)
-        if (array := frame.schedule.graph.constants.get(base)) is not None:
-            return Address(self._weight(base, array)) + offset
+        if base in frame.schedule.graph.constants:
+            return self._constant(frame.schedule.graph, base) + offset
         return frame.address(base) + offset
 
     def _calls(self, frame: Frame) -> list[Function]:
         return [self._function(frame, i, step) for i, step in enumerate(frame.schedule.steps)]
 
     def _function(self, frame: Frame, index: int, step: Step) -> Function:
-        kernel, symbol, parameters = step.kernel, self._symbol(step.label), []
-        for writable, pointers in ((False, kernel.reads), (True, kernel.writes)):
-            for name, tensor in pointers.items():
-                dtype, address = frame.schedule.types[tensor].dtype, self._address(frame, tensor)
-                parameters.append(Pointer(name, dtype, writable, str(address)))
+        kernel, words, types = step.kernel, self._words(step.label), frame.schedule.types
+        symbol, parameters, results = self._symbol(words), [], []
+        for name, tensor in kernel.reads.items():
+            parameters.append(
+                Pointer(name, types[tensor].dtype, False, self._address(frame, tensor))
+            )
+        for name, tensor in kernel.writes.items():
+            if buffer := frame.arena.tensors.get(tensor):
+                frame.placed[tensor] = self._place(f"{words}_{name}", frame, buffer)
+            parameters.append(Pointer(name, types[tensor].dtype, True, frame.address(tensor)))
+            if step.node:
+                results.append((frame.address(tensor), types[tensor].nbytes))
         for name, kind in kernel.scratch.items():
-            address = frame.in_arena(frame.arena.working[index, name])
-            parameters.append(Pointer(name, kind.dtype, True, str(address)))
+            address = self._place(f"{words}_{name}", frame, frame.arena.working[index, name])
+            parameters.append(Pointer(name, kind.dtype, True, address))
         weights = [
-            Pointer(name, array.dtype, False, self._weight(f"{step.label}_{name}", array))
+            Pointer(name, array.dtype, False, self._weight(f"{words}_{name}", array))
             for name, array in kernel.weights.items()
         ]
         calls = self._calls(kernel.plan.frame) if isinstance(kernel.plan, ScanPlan) else []
-        results = [
-            (str(self._address(frame, tensor)), frame.schedule.types[tensor].nbytes)
-            for tensor in kernel.writes.values()
-            if step.node
-        ]
-        self.functions.append(Function(symbol, step, parameters, weights, calls, results))
+        title = f"{c_text.comment(self.short_name(step.label)[-_LONGEST_TITLE:])}: {kernel.summary}"
+        self.functions.append(Function(symbol, title, step, parameters, weights, calls, results))
         return self.functions[-1]
 
 
@@ -244,10 +248,6 @@ def _converting_last(graph: Graph, outputs: set[str]) -> Graph:
         return node.op == "dequantize" and not outputs.isdisjoint(node.writes)
 
     return replace(graph, nodes=tuple(sorted(graph.nodes, key=is_conversion)))
-
-
-def _initializer(values: list[float]) -> str:
-    return "{" + ", ".join(map(c_text.float_literal, values)) + "}"
 
 
 def _scratch_name(dtype: DType) -> str:

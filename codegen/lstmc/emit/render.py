@@ -1,31 +1,34 @@
 """The one Jinja environment, and the files of a generated folder."""
 
-from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import jinja2
 
 from lstmc.emit import c_text
-from lstmc.emit.indentation import Indentation, indented
+from lstmc.emit.indentation import Indentation, indented, wrapped
 from lstmc.emit.loops import Address
 from lstmc.emit.program import Program
 from lstmc.emit.runtime import runtime_file, with_includes
-from lstmc.emit.self_test import SelfTest, checksum
-from lstmc.graph import Array, format_shape
+from lstmc.emit.self_test import SelfTest, plan_self_test
+from lstmc.graph import Array
 from lstmc.version import VERSION
 
-_VALUES_PER_LINE = 4
-_VALUES_PER_BLOCK = 2**16
+# By the size of an element, so that the longest literals fit a line.
+_VALUES_PER_LINE = {1: 16, 2: 16, 4: 8, 8: 4}
+_FLOATS_PER_LINE = 4
+_VALUES_PER_BATCH = 2**16
 
 
-def _lines_of(array: Array) -> Iterator[str]:
-    """A block of lines at a time: a string for each weight would take far more memory."""
-    per_line = _VALUES_PER_LINE * (1 if array.dtype.kind == "f" else 4)
-    for start in range(0, array.size, _VALUES_PER_BLOCK):
-        values = c_text.literals(array.flat[start : start + _VALUES_PER_BLOCK])
+def _elements(array: Array) -> str:
+    """Spelt a batch at a time: a string for each weight would take far more memory."""
+    per_line = _FLOATS_PER_LINE if array.dtype.kind == "f" else _VALUES_PER_LINE[array.itemsize]
+    batches = []
+    for start in range(0, array.size, _VALUES_PER_BATCH):
+        values = c_text.literals(array.flat[start : start + _VALUES_PER_BATCH])
         lines = (", ".join(values[at : at + per_line]) for at in range(0, len(values), per_line))
-        yield ",\n".join(lines)
+        batches.append(",\n".join(lines))
+    return ",\n".join(batches)
 
 
 @cache
@@ -41,12 +44,10 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "activated": lambda vector, activation: c_text.activated(activation, vector),
         "c_type": c_text.c_type,
-        "checksum": checksum,
         "comment": c_text.comment,
         "float_literal": c_text.float_literal,
         "indented": indented,
-        "lines_of": _lines_of,
-        "shape": format_shape,
+        "elements": _elements,
     }
     environment.globals |= {"Address": Address, "version": VERSION}
     return environment
@@ -65,21 +66,23 @@ def render_sources(
         f"{name}.h": "model.h",
         f"{name}.c": "model.c",
         f"{name}_weights.c": "weights.c",
-        "CMakeLists.txt": "CMakeLists.txt",
     }
     headers = ["lstmc_portable.h", target.isa.header, *program.headers]
     if self_test:
         headers.append("lstmc_self_test.h")
-    runtime = {header: runtime_file(header) for header in sorted(with_includes(headers))}
+    files = {header: runtime_file(header) for header in sorted(with_includes(headers))}
     values = {
         "program": program,
         "name": name,
         "target": target,
         "origin": origin,
-        "self_test": self_test,
+        "self_test": self_test and plan_self_test(self_test, program),
         "traced": False,
     }
-    return runtime | {file: render(t, **values).encode() for file, t in templates.items()}
+    for file, template in templates.items():
+        files[file] = wrapped(render(template, **values)).encode()
+    files["CMakeLists.txt"] = render("CMakeLists.txt", **values).encode()
+    return files
 
 
 def render_traced(program: Program) -> str:

@@ -71,7 +71,7 @@ class Schedule:
         if last_read != index:
             return last_read < index
         kernel = self.steps[index].kernel
-        [pointer] = (name for name, tensor in kernel.writes.items() if tensor == written)
+        pointer = next(name for name, tensor in kernel.writes.items() if tensor == written)
         return all(
             (pointer, name) in kernel.in_place and self._is_whole(tensor)
             for name, tensor in kernel.reads.items()
@@ -98,7 +98,8 @@ class Schedule:
         owners: dict[str, Destination] = {}
         for destination in destinations:
             base, _ = self.locate(destination.tensor)
-            if base not in self.writer or base in owners or not self._is_whole(destination.tensor):
+            is_free = base in self.writer and base not in owners
+            if not is_free or not self._is_whole(destination.tensor):
                 base = self._copy(destination.tensor, f"copy to {destination.name}")
             owners[base] = destination
         for base, destination in owners.items():

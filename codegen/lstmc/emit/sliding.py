@@ -1,4 +1,4 @@
-"""A window's way over an image, as the loops and addresses of convolutions and pools."""
+"""A window's path over an image, as the loops and addresses of convolutions and pools."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -46,16 +46,14 @@ class Axis:
         if not self.meets_padding:
             return self.taps
         sweep, origin = self.sweep, self.origin(Address("")).index
-        start, stop = (
-            f"lstmc_taps_below({edge}, {origin}, {sweep.taps}, {sweep.dilation})"
-            for edge in (0, sweep.size)
-        )
+        start = f"lstmc_taps_below(0, {origin}, {sweep.taps}, {sweep.dilation})"
+        stop = f"lstmc_taps_below({sweep.size}, {origin}, {sweep.taps}, {sweep.dilation})"
         return Bounded(self.taps.name, start, stop)
 
     def trimmed(self) -> tuple["Axis", slice]:
         """Without the taps at either end that only ever see padding, and which taps are left."""
         sweep = self.sweep
-        used = [taps for output in range(sweep.outputs) if (taps := sweep.taps_inside(output))]
+        used = [taps for taps in map(sweep.taps_inside, range(sweep.outputs)) if taps]
         first, stop = (used[-1].start, used[0].stop) if used else (0, 1)
         shorter = replace(
             sweep,

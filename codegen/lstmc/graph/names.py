@@ -1,7 +1,9 @@
-"""Names that do not collide."""
+"""Names that do not collide, and the part of layers' names that tells none apart."""
 
+import math
+import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class UniqueNames:
@@ -18,3 +20,35 @@ class UniqueNames:
             name = f"{wanted}_{self._repeats[wanted] + 1}"
         self._taken.add(name)
         return name
+
+
+def shared_prefix(names: Collection[str]) -> str:
+    """The longest start, up to a separator, without which the names still say as much.
+
+    Converters add layers outside the model's scope, such as "StatefulPartitionedCall:0" beside
+    "sequential/dense/MatMul". Those are left out, and the others then keep a scope of their own.
+    """
+    scoped = [name for name in names if "/" in name] or list(names)
+    needs_a_scope = len(scoped) < len(names) or len(scoped) == 1
+    common = os.path.commonprefix(scoped)  # noqa: RUF071, as these are no paths
+    for length in range(len(common), 0, -1):
+        rests = [name[length:] for name in scoped]
+        if common[length - 1] not in "/._" or not all(rest[:1].isalpha() for rest in rests):
+            continue
+        if needs_a_scope and not any("/" in rest for rest in rests):
+            continue
+        if set(rests).isdisjoint(names):
+            return common[:length]
+    return ""
+
+
+def full_name(name: str, prefix: str, layers: Collection[str]) -> str:
+    """What a user means who may have left out the shared prefix. Passes add to layers' names."""
+
+    def unexplained(candidate: str) -> float:
+        if any(layer.startswith(f"{candidate}.") for layer in layers):
+            return 0
+        starts = [layer for layer in layers if candidate.startswith(layer)]
+        return min((len(candidate) - len(start) for start in starts), default=math.inf)
+
+    return min(name, prefix + name, key=unexplained)

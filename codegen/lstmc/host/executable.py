@@ -162,7 +162,10 @@ def linked_executable(
     """`traced` is a source that takes the place of the library's code, and keeps its weights."""
     harness = library.with_name("lstmc_traced_harness.c" if traced else "lstmc_harness.c")
     shared = _shared_arrays(program)
-    harness.write_text(render("harness.c", program=program, shared=shared, traced=bool(traced)))
+    arguments = [f"state{i}" if i in shared else f"in{i}" for i in range(len(program.inputs))]
+    arguments += [f"out{i}" for i in range(len(program.outputs))]
+    values = {"program": program, "shared": shared, "arguments": arguments, "traced": bool(traced)}
+    harness.write_text(render("harness.c", **values))
     files = [harness, traced, library] if traced else [harness, library]
     path = toolchain.link(files, library.parent, harness.with_suffix(""))
     return Executable(program, path, toolchain, library)

@@ -107,7 +107,7 @@ def _precision(layer: Layer[Any]) -> str | None:
 
 def _named_by(function: Function) -> set[str]:
     """The arrays to which a function has pointers."""
-    return {pointer.value.split()[0] for pointer in (*function.parameters, *function.weights)}
+    return {pointer.value.base for pointer in (*function.parameters, *function.weights)}
 
 
 def total(costs: list[LayerCost]) -> Totals:

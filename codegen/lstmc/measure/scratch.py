@@ -42,16 +42,16 @@ def _uses(
         if isinstance(plan := function.step.kernel.plan, ScanPlan):
             body, inner = plan.frame.arena, {}
             for dtype, size in body.sizes.items():
-                block = arena.working[index, plan.frame.scratch[dtype].base]
-                inner[dtype], lent[block] = starts[dtype] + block.offset * dtype.itemsize, size
+                buffer = arena.working[index, plan.frame.scratch[dtype].base]
+                inner[dtype], lent[buffer] = starts[dtype] + buffer.offset * dtype.itemsize, size
             yield from _uses(function.calls, body, inner, times[index])
-    for block in arena.blocks:
-        skipped, width = lent.get(block, 0), block.dtype.itemsize
-        if block.size > skipped:
+    for buffer in arena.buffers:
+        skipped, width = lent.get(buffer, 0), buffer.dtype.itemsize
+        if buffer.size > skipped:
             yield Use(
-                calls[block.first].step.label,
-                block.label,
-                starts[block.dtype] + (block.offset + skipped) * width,
-                (block.size - skipped) * width,
-                range(times[block.first], times[block.last + 1]),
+                calls[buffer.first].step.label,
+                buffer.label,
+                starts[buffer.dtype] + (buffer.offset + skipped) * width,
+                (buffer.size - skipped) * width,
+                range(times[buffer.first], times[buffer.last + 1]),
             )

@@ -1,11 +1,11 @@
 """Operations that move elements: an alias where they stay in order, strided copies otherwise."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from lstmc.emit.kernel import Alias, Kernel, Planner, Settings
-from lstmc.emit.loops import Address, Loop, Nest, broadcast_strides, dense_strides
+from lstmc.emit.kernel import Alias, Kernel, LoopsPlan, Planner, Settings
+from lstmc.emit.loops import Address, Loop, Nest, Statements, broadcast_strides, dense_strides
 from lstmc.graph import Shape, TensorType
 from lstmc.ops import Layer
 from lstmc.ops.layout import (
@@ -21,39 +21,54 @@ from lstmc.ops.layout import (
 class View:
     """Where the elements of a shape lie in an array."""
 
-    array: str
+    start: Address
     strides: tuple[int, ...]
-    offset: int = 0
+
+    @staticmethod
+    def dense(pointer: str, shape: Shape) -> "View":
+        return View(Address(pointer), dense_strides(shape))
 
 
 @dataclass(frozen=True)
 class Copy:
     """Within `loops`, `run` consecutive elements go from `source` to `destination`."""
 
-    loops: tuple[Loop, ...]
     source: Address
     destination: Address
     run: int
+    loops: tuple[Loop, ...] = ()
+
+    @property
+    def statements(self) -> Statements:
+        source, destination = self.source, self.destination
+        line = f"memcpy({destination}, {source}, {self.run} * sizeof *{source.base});"
+        if self.run == 1:
+            line = f"{destination.element} = {source.element};"
+        return Statements([line], self.loops)
+
+
+def zeroing(destination: Address, run: int) -> str:
+    return f"memset({destination}, 0, {run} * sizeof *{destination.base});"
 
 
 def strided_copy(shape: Shape, source: View, destination: View) -> Copy:
     nest = Nest.over(shape, {"source": source.strides, "destination": destination.strides})
-    starts = [
-        replace(nest.row(side), base=view.array) + view.offset
-        for side, view in zip(nest.strides, (source, destination), strict=True)
-    ]
-    inner, steps = nest.loops[-1], [strides[-1] for strides in nest.strides.values()]
-    if steps == [1, 1]:
-        return Copy(nest.loops[:-1], starts[0], starts[1], inner.stop)
-    return Copy(nest.loops, starts[0].along(inner, steps[0]), starts[1].along(inner, steps[1]), 1)
+    read = nest.row("source", source.start)
+    written = nest.row("destination", destination.start)
+    read_step, write_step = nest.strides["source"][-1], nest.strides["destination"][-1]
+    inner = nest.loops[-1]
+    if read_step == write_step == 1:
+        return Copy(read, written, inner.stop, nest.loops[:-1])
+    return Copy(read.along(inner, read_step), written.along(inner, write_step), 1, nest.loops)
 
 
 def _kernel(summary: str, copies: list[Copy], reads: Mapping[str, str], output: str) -> Kernel:
-    return Kernel("copy", copies, summary, reads, {"output": output})
+    plan = LoopsPlan([copy.statements for copy in copies])
+    return Kernel("loops", plan, summary, reads, {"output": output})
 
 
 def whole_copy(source: str, destination: str, kind: TensorType) -> Kernel:
-    copy = Copy((), Address("input"), Address("output"), kind.size)
+    copy = Copy(Address("input"), Address("output"), kind.size)
     return _kernel(f"a copy of {kind}", [copy], {"input": source}, destination)
 
 
@@ -63,7 +78,9 @@ def gathered(
     """The output, or its elements in another `shape`, is the input read with these strides."""
     source, result = layer.tensor("input"), layer.tensor("output")
     shape = layer.shape("output") if shape is None else shape
-    copy = strided_copy(shape, View("input", strides, offset), View("output", dense_strides(shape)))
+    copy = strided_copy(
+        shape, View(Address("input") + offset, strides), View.dense("output", shape)
+    )
     if not copy.loops:
         return Alias(result, source, offset)
     summary = f"{layer.node.op} of {layer.type('input')} to {layer.type('output')}"
@@ -94,8 +111,8 @@ def _concat(layer: Layer[ConcatAttributes], _: Settings) -> Kernel:
     reads = {f"part{index}": name for index, name in enumerate(layer.tensors("inputs"))}
     copies, offset = [], 0
     for pointer, part in zip(reads, layer.all_types("inputs"), strict=True):
-        source = View(pointer, dense_strides(part.shape))
-        copies.append(strided_copy(part.shape, source, View("output", strides, offset)))
+        destination = View(Address("output") + offset, strides)
+        copies.append(strided_copy(part.shape, View.dense(pointer, part.shape), destination))
         offset += part.shape[axis] * strides[axis]
     summary = f"concat along axis {axis} to {layer.type('output')}"
     return _kernel(summary, copies, reads, layer.tensor("output"))

@@ -4,11 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from lstmc.emit.c_text import c_type, float_literal, literals
+from lstmc.emit.c_text import c_type, definition, float_literal, literals
 from lstmc.emit.expressions import scalar_expression, uniform_value, vector_expression
-from lstmc.emit.kernel import Kernel, Planner, Settings
-from lstmc.emit.loops import Address, Loop, Nest, Vector, broadcast_strides, dense_strides
-from lstmc.graph import FLOAT32, Array, DType, TensorType
+from lstmc.emit.kernel import Kernel, LoopsPlan, Planner, Settings
+from lstmc.emit.loops import (
+    Address,
+    Loop,
+    Nest,
+    Statements,
+    Vector,
+    broadcast_strides,
+    dense_strides,
+)
+from lstmc.graph import BOOL, FLOAT32, Array, DType, TensorType
 from lstmc.ops import Layer
 from lstmc.ops.fused import FUSABLE_DTYPES, STEPS, FusedLayer, chain
 
@@ -19,42 +27,8 @@ _TRANSCENDENTAL = 16
 
 
 @dataclass(frozen=True)
-class Definition:
-    c_type: str
-    name: str
-    value: str
-
-
-@dataclass(frozen=True)
-class Store:
-    address: Address
-    vector: Vector
-    value: str
-
-
-@dataclass(frozen=True)
-class Pass:
-    """A loop's body. It loads everything before it stores, because the two may be one array."""
-
-    loop: Loop
-    definitions: list[Definition]
-    stores: list[Store]
-
-
-@dataclass(frozen=True)
-class ElementwisePlan:
-    """`invariants` are the operands of which one element serves a whole row."""
-
-    outer: tuple[Loop, ...]
-    invariants: list[Definition]
-    passes: list[Pass]
-    # The type of the vectors that are stored, or "scalar".
-    storing: str
-
-
-@dataclass(frozen=True)
 class Formula:
-    """Each step has a name and an expression, in which {k} stands for a vector's number."""
+    """Each step has a name and an expression, with {NAME} for an operand or an earlier step."""
 
     operands: dict[str, TensorType]
     steps: list[tuple[str, str]]
@@ -71,72 +45,100 @@ def _inner_loops(size: int, lanes: int, unroll: int) -> list[Loop]:
     """Unrolled passes, then single vectors, then a part of one."""
     loops, start = [], 0
     for step in (unroll * lanes, lanes, size % lanes):
-        if step and (stop := size - (size - start) % step) > start:
+        if 0 < step <= size - start:
+            stop = size - (size - start) % step
             loops.append(Loop("i", start, stop, step, lanes))
             start = stop
     return loops
 
 
-def _loaded(address: Address, dtype: DType, vector: Vector, lanes: int) -> str:
-    if dtype != FLOAT32:
-        layer = "lstmc" if dtype.kind == "b" else "lstmc_ints"
-        return f"{layer}_load_{dtype.name}({address}, {vector.partial or lanes})"
-    if vector.partial:
-        return f"lstmc_load_first({address}, {vector.partial})"
-    return f"lstmc_load({address})"
+def _type_of(dtype: DType) -> str:
+    return _VECTOR if dtype in FUSABLE_DTYPES else "lstmc_ints"
 
 
-def _repeated(address: Address, dtype: DType) -> str:
-    element = f"(float)({address.element} != 0)" if dtype.kind == "b" else address.element
-    return f"{'lstmc' if dtype in FUSABLE_DTYPES else 'lstmc_ints'}_splat({element})"
+def _load(row: Address, dtype: DType, vector: Vector, lanes: int) -> str:
+    if dtype == FLOAT32:
+        return vector.load(row)
+    function = "lstmc_load_bool" if dtype == BOOL else f"lstmc_ints_load_{dtype.name}"
+    return f"{function}({row + vector.offset}, {vector.partial or lanes})"
 
 
-def plan_formula(formula: Formula, lanes: int, unroll: int) -> ElementwisePlan:
-    result, vectorised = formula.result, formula.vectorised
+def _store(row: Address, dtype: DType, vector: Vector, lanes: int, value: str) -> str:
+    if dtype == FLOAT32:
+        return vector.store(row, value)
+    function = "lstmc_store_bool" if dtype == BOOL else f"lstmc_ints_store_{dtype.name}"
+    return f"{function}({row + vector.offset}, {value}, {vector.partial or lanes});"
+
+
+def _splat(address: Address, dtype: DType) -> str:
+    if dtype == BOOL:
+        return f"lstmc_splat((float)({address.element} != 0))"
+    function = "lstmc_splat" if dtype == FLOAT32 else "lstmc_ints_splat"
+    return f"{function}({address.element})"
+
+
+def _pass(formula: Formula, nest: Nest, loop: Loop) -> list[str]:
+    """It loads everything before it stores, because an operand and the result may be one array."""
+    lines = []
+    variables = {v: {name: f"{name}_all" for name in formula.operands} for v in loop.vectors}
+
+    def define(type_name: str, name: str, vector: Vector, value: str) -> None:
+        variables[vector][name] = f"{name}_{vector.index}"
+        lines.append(definition(type_name, variables[vector][name], value))
+
+    for pointer, kind in formula.operands.items():
+        if not nest.strides[pointer][-1]:
+            continue
+        row = nest.row(pointer).along(loop)
+        for vector in loop.vectors:
+            if formula.vectorised:
+                loaded = _load(row, kind.dtype, vector, loop.lanes)
+                define(_type_of(kind.dtype), pointer, vector, loaded)
+            else:
+                define(c_type(kind.dtype), pointer, vector, row.element)
+    for name, expression in formula.steps[:-1]:
+        for vector in loop.vectors:
+            define(_VECTOR, name, vector, expression.format_map(variables[vector]))
+    _, last = formula.steps[-1]
+    row = nest.row("output").along(loop)
+    for vector in loop.vectors:
+        value = last.format_map(variables[vector])
+        if formula.vectorised:
+            lines.append(_store(row, formula.result.dtype, vector, loop.lanes, value))
+        else:
+            lines.append(f"{row.element} = {value};")
+    return lines
+
+
+def plan_formula(formula: Formula, lanes: int, unroll: int) -> LoopsPlan:
+    result = formula.result
     strides = {p: broadcast_strides(t.shape, result.rank) for p, t in formula.operands.items()}
     nest = Nest.over(result.shape, {**strides, "output": dense_strides(result.shape)})
-    moving = [pointer for pointer in formula.operands if nest.strides[pointer][-1]]
-
-    def operand(pointer: str, loop: Loop, vector: Vector) -> Definition:
-        dtype, address = formula.operands[pointer].dtype, nest.row(pointer)
-        name = f"{pointer}_{vector.index}" if pointer in moving else f"{pointer}_all"
-        if pointer in moving:
-            address = address.along(loop) + vector.offset
-        if not vectorised:
-            return Definition(c_type(dtype), name, address.element)
-        kind = _VECTOR if dtype in FUSABLE_DTYPES else "lstmc_ints"
-        if pointer in moving:
-            return Definition(kind, name, _loaded(address, dtype, vector, lanes))
-        return Definition(kind, name, _repeated(address, dtype))
-
-    def spelt(expression: str, vector: Vector) -> str:
-        for pointer in formula.operands.keys() - moving:
-            expression = expression.replace(f"{pointer}_{{k}}", f"{pointer}_all")
-        return expression.format(k=vector.index)
-
-    def body(loop: Loop) -> Pass:
-        (*inner, (_, last)), vectors = formula.steps, loop.vectors
-        definitions = [operand(pointer, loop, vector) for pointer in moving for vector in vectors]
-        definitions += (
-            Definition(_VECTOR, f"{name}_{vector.index}", spelt(expression, vector))
-            for name, expression in inner
-            for vector in vectors
-        )
-        row = nest.row("output").along(loop)
-        return Pass(loop, definitions, [Store(row, v, spelt(last, v)) for v in vectors])
-
+    # Of these operands, one element serves a whole row.
+    invariants = []
+    for pointer, kind in formula.operands.items():
+        if nest.strides[pointer][-1]:
+            continue
+        name, address = f"{pointer}_all", nest.row(pointer)
+        if formula.vectorised:
+            invariants.append(definition(_type_of(kind.dtype), name, _splat(address, kind.dtype)))
+        else:
+            invariants.append(definition(c_type(kind.dtype), name, address.element))
     loops = _inner_loops(nest.loops[-1].stop, lanes, unroll)
-    fixed = [operand(p, loops[0], loops[0].vectors[0]) for p in formula.operands if p not in moving]
-    storing = result.dtype.name if vectorised else "scalar"
-    return ElementwisePlan(nest.loops[:-1], fixed, list(map(body, loops)), storing)
+    passes = [Statements(_pass(formula, nest, loop), (loop,), len(loops) > 1) for loop in loops]
+    return LoopsPlan([Statements(invariants), *passes], nest.loops[:-1])
 
 
 def _unrolling(steps: Sequence[Layer[Any]], settings: Settings) -> int:
     """As many vectors a pass as keep the loop short and its values in registers."""
     if any(step.node.op in ("modulo", "remainder") for step in steps):
         return 1
-    costs = ((STEPS[step.node.op].cost(step), step.type("output").size) for step in steps)
-    work = sum((c.flops + _TRANSCENDENTAL * c.transcendentals) // size + 1 for c, size in costs)
+    work = 0
+    for step in steps:
+        cost = STEPS[step.node.op].cost(step)
+        work += (cost.flops + _TRANSCENDENTAL * cost.transcendentals) // step.type(
+            "output"
+        ).size + 1
     most = min(_PASS_BUDGET // work, settings.target.isa.registers // 8)
     return max(1, min(most, 4))
 
@@ -149,34 +151,35 @@ def _chain_kernel(
     layer: Layer[Any], steps: Sequence[Layer[Any]], given: dict[str, _Given], settings: Settings
 ) -> Kernel:
     """`given` has the operands that come from outside, by the names that the steps use."""
-    types = steps[0].types
-    vectorised = all(
-        types[name].dtype in FUSABLE_DTYPES
-        for s in steps
-        for name in (*s.node.reads, *s.node.writes)
-    )
+    tensors = [name for step in steps for name in (*step.node.reads, *step.node.writes)]
+    vectorised = all(steps[0].types[name].dtype in FUSABLE_DTYPES for name in tensors)
     expression = vector_expression if vectorised else scalar_expression
-    names, read = {name: operand.pointer for name, operand in given.items()}, set()
+    names = {name: operand.pointer for name, operand in given.items()}
+    used = set()
     lines: list[tuple[str, str]] = []
     for step in steps:
         operands = []
         for port in STEPS[step.node.op].inputs:
-            if (value := uniform_value(step, port)) is None:
-                operands.append(f"{names[step.tensor(port)]}_{{k}}")
-                read.add(step.tensor(port))
+            value = uniform_value(step, port)
+            if value is None:
+                operands.append("{" + names[step.tensor(port)] + "}")
+                used.add(step.tensor(port))
             else:
                 operands.append(_constant(value, step.constant(port), vectorised=vectorised))
-        names[step.tensor("output")] = name = f"{_word(step)}_{len(lines)}"
+        name = f"{_word(step)}_{len(lines)}"
+        names[step.tensor("output")] = name
         lines.append((name, expression(step, operands)))
     result = layer.type("output")
-    reads = dict(operand for name, operand in given.items() if name in read)
-    formula = Formula(
-        {p: layer.types[name] for p, name in reads.items()}, lines, result, vectorised
-    )
-    tile = (settings.target.isa.lanes, _unrolling(steps, settings)) if vectorised else (1, 1)
+    reads = {operand.pointer: operand.tensor for name, operand in given.items() if name in used}
+    types = {pointer: layer.types[name] for pointer, name in reads.items()}
+    formula = Formula(types, lines, result, vectorised)
+    if vectorised:
+        plan = plan_formula(formula, settings.target.isa.lanes, _unrolling(steps, settings))
+    else:
+        plan = plan_formula(formula, lanes=1, unroll=1)
     return Kernel(
-        "elementwise",
-        plan_formula(formula, *tile),
+        "loops",
+        plan,
         f"{', '.join(map(_word, steps))} to {result}",
         reads,
         writes={"output": layer.tensor("output")},

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from lstmc.emit.c_text import c_type
-from lstmc.emit.kernel import Kernel, Planner, Settings
-from lstmc.emit.loops import Address, Loop, cover
+from lstmc.emit.c_text import c_type, definition
+from lstmc.emit.kernel import Kernel, LoopsPlan, Planner, Settings
+from lstmc.emit.loops import Address, Loop, Statements, cover
 from lstmc.graph import FLOAT32, INT32, Array, TensorType
 from lstmc.ops import OPERATIONS, Layer
 from lstmc.ops.lookup import Indexing
@@ -16,57 +16,56 @@ _VECTORS_PER_PASS = 2
 
 
 @dataclass(frozen=True)
-class RowCopy:
-    """From the row `row` of `table` to `destination` if `found`, and zeros if not."""
-
-    c_type: str
-    table: Address
-    destination: Address
-    width: int
-    loops: tuple[Loop, ...]
-    vectorised: bool
-
-
-@dataclass(frozen=True)
-class LookupPlan:
-    """`valid` is None where every index is known to name a row."""
-
-    loops: tuple[Loop, ...]
-    index: Address
-    index_type: str
-    valid: range | None
-    copy: RowCopy
-
-
-@dataclass(frozen=True)
 class HashtablePlan:
-    """`halves` are the steps of a binary search of sorted keys; without, every key is tried."""
+    """Sorted keys are searched in steps of `halves`. Unsorted ones are all tried."""
 
     loop: Loop
     lookup: Address
-    keys: int
-    halves: list[int] | None
-    hit: Address | None
-    copy: RowCopy | None
+    halves: list[int]
+    unsorted_keys: int
+    results: list[Statements]
 
 
 def _row_copy(
     kind: TensorType, width: int, table: Address, destination: Address, settings: Settings
-) -> RowCopy:
-    lanes = settings.target.isa.lanes
-    vectorised = kind.dtype == FLOAT32 and width > 1
-    loops = (
-        cover("i", width, _VECTORS_PER_PASS * lanes, lanes) if vectorised else cover("i", width, 1)
-    )
-    return RowCopy(c_type(kind.dtype), table, destination, width, loops, vectorised)
+) -> list[Statements]:
+    """From the table's `row` if the variable `found` is set, and zeros if not."""
+    source, lanes = Address("source"), settings.target.isa.lanes
+    body = [Statements([f"const {c_type(kind.dtype)} *const source = {table} + row * {width};"])]
+    if kind.dtype != FLOAT32 or width == 1:
+        loop = Loop("i", 0, width)
+        line = f"{destination.along(loop).element} = found ? {source.along(loop).element} : 0;"
+        return [*body, Statements([line], (loop,))]
+    masks = "const lstmc_vec zero = lstmc_splat(0.0f), kept = lstmc_splat((float)found);"
+    body.append(Statements([masks]))
+    for loop in cover("i", width, _VECTORS_PER_PASS * lanes, lanes):
+        stores = []
+        for vector in loop.vectors:
+            value = f"lstmc_if_at_most(kept, zero, zero, {vector.load(source.along(loop))})"
+            stores.append(vector.store(destination.along(loop), value))
+        body.append(Statements(stores, (loop,)))
+    return body
+
+
+def _checked_row(index: Address, index_type: str, valid: range) -> list[str]:
+    """Defines `found` and `row` without a branch. A negative index counts from the end."""
+    row = "(ptrdiff_t)(found * wanted)"
+    if valid.start < 0:
+        row = f"found * ({row} + (wanted < 0) * {valid.stop})"
+    return [
+        definition(index_type, "wanted", index.element),
+        definition("int", "found", f"(wanted >= {valid.start}) & (wanted < {valid.stop})"),
+        definition("ptrdiff_t", "row", row),
+    ]
 
 
 def _lookup(layer: Layer[Any], settings: Settings) -> Kernel:
     operation = OPERATIONS[layer.node.op]
     assert isinstance(operation, Indexing)
     lookup = operation.lookup(layer)
-    sizes = {"batch": lookup.batches, "outer": lookup.outer, "taken": lookup.count}
-    batch, outer, taken = loops = tuple(Loop(name, 0, size) for name, size in sizes.items())
+    batch = Loop("batch", 0, lookup.batches)
+    outer = Loop("outer", 0, lookup.outer)
+    taken = Loop("taken", 0, lookup.count)
 
     def block(pointer: str, rows: int) -> Address:
         size = rows * lookup.width
@@ -75,17 +74,15 @@ def _lookup(layer: Layer[Any], settings: Settings) -> Kernel:
     destination = block("output", lookup.count).along(taken, lookup.width)
     table, indices = layer.type(lookup.table), layer.tensor(lookup.indices)
     known = layer.constants.get(indices)
-    trusted = known is not None and known.min() >= 0 and known.max() < lookup.rows
-    plan = LookupPlan(
-        loops,
-        Address("indices").along(batch, lookup.count).along(taken),
-        c_type(layer.type(lookup.indices).dtype),
-        None if trusted else lookup.valid,
-        _row_copy(table, lookup.width, block("table", lookup.rows), destination, settings),
-    )
+    index = Address("indices").along(batch, lookup.count).along(taken)
+    if known is not None and known.min() >= 0 and known.max() < lookup.rows:
+        row = ["const int found = 1;", f"const ptrdiff_t row = (ptrdiff_t){index.element};"]
+    else:
+        row = _checked_row(index, c_type(layer.type(lookup.indices).dtype), lookup.valid)
+    copy = _row_copy(table, lookup.width, block("table", lookup.rows), destination, settings)
     return Kernel(
-        "lookup",
-        plan,
+        "loops",
+        LoopsPlan([Statements(row), *copy], (batch, outer, taken)),
         f"{layer.node.op} from {table} to {layer.type('output')}",
         reads={"table": layer.tensor(lookup.table), "indices": indices},
         writes={"output": layer.tensor("output")},
@@ -102,23 +99,28 @@ def _halves(count: int) -> list[int]:
 
 def _hashtable(layer: Layer[Any], settings: Settings) -> Kernel:
     table, loop = layer.type("values"), Loop("taken", 0, layer.type("lookups").size)
-    reads, copy, halves = {"lookups": layer.tensor("lookups")}, None, None
+    reads = {"lookups": layer.tensor("lookups")}
     weights: dict[str, Array] = {}
     if layer.tensor("keys") in layer.constants:
         weights["keys"], rows = np.unique(layer.constant("keys"), return_index=True)
-        halves = _halves(rows.size)
+        halves, unsorted_keys, row = _halves(rows.size), 0, "rows[place]"
         if layer.has("output"):
             weights["rows"] = rows.astype(INT32)
     else:
         reads["keys"] = layer.tensor("keys")
+        halves, unsorted_keys, row = [], table.shape[0], "place"
+    results = []
+    if layer.has("hits"):
+        results.append(Statements([f"{Address('hits').along(loop).element} = (uint8_t)found;"]))
     if layer.has("output"):
-        reads["table"], width = layer.tensor("values"), table.size // table.shape[0]
+        reads["table"] = layer.tensor("values")
+        width = table.size // table.shape[0]
         destination = Address("output").along(loop, width)
-        copy = _row_copy(table, width, Address("table"), destination, settings)
-    hit = Address("hits").along(loop) if layer.has("hits") else None
+        results.append(Statements([definition("ptrdiff_t", "row", row)]))
+        results += _row_copy(table, width, Address("table"), destination, settings)
     return Kernel(
         "hashtable",
-        HashtablePlan(loop, Address("lookups").along(loop), table.shape[0], halves, hit, copy),
+        HashtablePlan(loop, Address("lookups").along(loop), halves, unsorted_keys, results),
         f"hashtable_lookup of {loop.stop} keys in {table}",
         reads,
         writes={port: layer.tensor(port) for port in layer.node.outputs},

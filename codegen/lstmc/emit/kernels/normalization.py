@@ -1,13 +1,13 @@
 """Softmax and the normalisations, row by row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from lstmc.emit import fold
-from lstmc.emit.kernel import Kernel, Planner, Settings
-from lstmc.emit.loops import Address, Loop, cover
+from lstmc.emit.kernel import Kernel, LoopsPlan, Planner, Settings
+from lstmc.emit.loops import Address, Loop, Statements, cover
 from lstmc.graph import FLOAT32, TensorType
 from lstmc.ops import Layer
 from lstmc.ops.normalization import (
@@ -16,6 +16,8 @@ from lstmc.ops.normalization import (
     LocalResponseLayer,
     SoftmaxLayer,
 )
+
+_AFFINE = {"scale": "lstmc_multiply", "bias": "lstmc_add"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class RowLoops:
         return Address("output").along(self.loop, self.width)
 
 
-def _kernel(layer: Layer[Any], template: str, plan: object, what: str, **more: Any) -> Kernel:
+def _kernel(layer: Layer[Any], template: str, plan: object, what: str) -> Kernel:
     return Kernel(
         template,
         plan,
@@ -49,41 +51,39 @@ def _kernel(layer: Layer[Any], template: str, plan: object, what: str, **more: A
         reads={"input": layer.tensor("input")},
         writes={"output": layer.tensor("output")},
         in_place=frozenset({("output", "input")}),
-        **{"headers": ("lstmc_normalize.h",), **more},
+        headers=("lstmc_normalize.h",),
     )
 
 
-@dataclass(frozen=True)
-class SoftmaxPlan:
-    rows: RowLoops
-    log: bool
-
-
 def _softmax(layer: SoftmaxLayer, settings: Settings) -> Kernel:
-    log = layer.attributes.log
-    plan = SoftmaxPlan(RowLoops.of(layer, settings), log)
-    return _kernel(layer, "softmax", plan, f"{'log ' * log}softmax")
+    rows, log = RowLoops.of(layer, settings), layer.attributes.log
+    call = f"lstmc_softmax({rows.output}, {rows.input}, {rows.width}, {int(log)});"
+    plan = LoopsPlan([Statements([call], (rows.loop,))])
+    return _kernel(layer, "loops", plan, "log softmax" if log else "softmax")
 
 
 @dataclass(frozen=True)
 class RescalePlan:
-    """(x - mean) / sqrt(max(sum of squares / count + epsilon, floor)) x scale + bias."""
+    """(x - mean) / sqrt(max(sum of squares / count + epsilon, floor)), and then each of `affine`.
+
+    That has a function for each array of weights.
+    """
 
     rows: RowLoops
     count: int
-    center: bool = False
+    mean: str = "0.0f"
     epsilon: float = 0.0
     floor: float = 0.0
-    scale: bool = False
-    bias: bool = False
+    affine: dict[Address, str] = field(default_factory=dict)
 
 
 def _layer_norm(layer: LayerNormLayer, settings: Settings) -> Kernel:
     rows, attributes = RowLoops.of(layer, settings), layer.attributes
-    weights = {port: layer.constant(port) for port in ("scale", "bias") if layer.has(port)}
-    present = dict.fromkeys(weights, True)
-    plan = RescalePlan(rows, rows.width, attributes.center, attributes.epsilon, **present)
-    return _kernel(layer, "rescale", plan, "layer normalisation", weights=weights)
+    weights = {port: layer.constant(port) for port in _AFFINE if layer.has(port)}
+    mean = f"lstmc_row_mean({rows.input}, {rows.width})" if attributes.center else "0.0f"
+    affine = {Address(port): _AFFINE[port] for port in weights}
+    plan = RescalePlan(rows, rows.width, mean, attributes.epsilon, affine=affine)
+    return replace(_kernel(layer, "rescale", plan, "layer normalisation"), weights=weights)
 
 
 def _l2_normalize(layer: L2NormalizeLayer, settings: Settings) -> Kernel:
@@ -98,25 +98,26 @@ class LocalResponsePlan:
     """A row's squares lie in scratch between two margins of `radius` zeros."""
 
     rows: RowLoops
-    radius: int
+    scratch_size: int
+    squares: Address
     neighbours: Loop
+    neighbour: Address
     bias: float
     alpha: float
-    beta: float
+    exponent: float
 
 
 def _local_response_norm(layer: LocalResponseLayer, settings: Settings) -> Kernel:
     rows, given = RowLoops.of(layer, settings), layer.attributes
     radius = min(given.radius, rows.width - 1)
+    scratch, size = Address("squares"), rows.width + 2 * radius
     neighbours = Loop("k", 0, 2 * radius + 1)
-    return _kernel(
-        layer,
-        "local_response",
-        LocalResponsePlan(rows, radius, neighbours, given.bias, given.alpha, given.beta),
-        "local response normalisation",
-        scratch={"squares": TensorType((rows.width + 2 * radius,))},
-        headers=fold.HEADERS,
+    squares, neighbour = scratch + radius, scratch.along(neighbours)
+    plan = LocalResponsePlan(
+        rows, size, squares, neighbours, neighbour, given.bias, given.alpha, -given.beta
     )
+    kernel = _kernel(layer, "local_response", plan, "local response normalisation")
+    return replace(kernel, scratch={"squares": TensorType((size,))}, headers=fold.HEADERS)
 
 
 PLANNERS: dict[str, Planner] = {

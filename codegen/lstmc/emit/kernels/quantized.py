@@ -26,7 +26,7 @@ def _kernel(
     stored = expression if target else f"({c_type(result.dtype)})({expression})"
     formula = Formula(kinds, [("result", stored)], result, bool(target))
     return Kernel(
-        "elementwise",
+        "loops",
         plan_formula(formula, target.isa.lanes if target else 1, 1),
         f"{layer.node.op.replace('_', ' ')} to {result}",
         reads,
@@ -42,23 +42,23 @@ def _scales(layer: Layer[Any], zero_type: DType) -> dict[str, Array]:
 
 
 def _dequantize(layer: Layer[Any], settings: Settings) -> Kernel:
-    steps = "lstmc_subtract(lstmc_ints_to_floats(input_{k}), zero_point_{k})"
-    real = f"lstmc_multiply({steps}, scale_{{k}})"
+    steps = "lstmc_subtract(lstmc_ints_to_floats({input}), {zero_point})"
+    real = f"lstmc_multiply({steps}, {{scale}})"
     return _kernel(layer, real, _scales(layer, FLOAT32), settings.target)
 
 
 def _quantize(layer: Layer[Any], settings: Settings) -> Kernel:
     limits, constants = np.iinfo(layer.type("output").dtype), _scales(layer, INT32)
-    real, offsets = "input_{k}", layer.attributes.offsets(layer.type("input").rank)
+    real, offsets = "{input}", layer.attributes.offsets(layer.type("input").rank)
     if offsets.any():
-        real, constants["offset"] = "lstmc_subtract(input_{k}, offset_{k})", offsets
-    steps = f"lstmc_divide({real}, scale_{{k}})"
-    whole = f"lstmc_quantize({steps}, zero_point_{{k}}, {limits.min}, {limits.max})"
+        real, constants["offset"] = "lstmc_subtract({input}, {offset})", offsets
+    steps = f"lstmc_divide({real}, {{scale}})"
+    whole = f"lstmc_quantize({steps}, {{zero_point}}, {limits.min}, {limits.max})"
     return _kernel(layer, whole, constants, settings.target)
 
 
 def _widen(layer: Layer[Any], _: Settings) -> Kernel:
-    real = f"lstmc_scalar_from_{layer.attributes.precision}((uint16_t)input_{{k}})"
+    real = f"lstmc_scalar_from_{layer.attributes.precision}((uint16_t){{input}})"
     return replace(_kernel(layer, real, {}, None), headers=("lstmc_widen.h",))
 
 
@@ -67,7 +67,7 @@ def _arithmetic(layer: ArithmeticLayer, settings: Settings) -> Kernel:
     zeros = {
         port: getattr(attributes, port).zero_point for port in ("left", "right") if layer.has(port)
     }
-    terms = [f"lstmc_ints_subtract({p}_{{k}}, lstmc_ints_splat({z}))" for p, z in zeros.items()]
+    terms = [f"lstmc_ints_subtract({{{p}}}, lstmc_ints_splat({z}))" for p, z in zeros.items()]
     if attributes.kind == "multiply":
         terms = [reduce("lstmc_ints_multiply({}, {})".format, terms)]
     scaled = (
@@ -81,7 +81,7 @@ def _arithmetic(layer: ArithmeticLayer, settings: Settings) -> Kernel:
 
 def _activation(layer: Layer[Any], _: Settings) -> Kernel:
     table, given = table_of(layer), layer.attributes.input
-    place = f"input_{{k}} + {-given.levels.start}"
+    place = f"{{input}} + {-given.levels.start}"
     if given.dtype != "int16":
         return replace(_kernel(layer, f"table[{place}]", {}, None), weights={"table": table})
     kernel = _kernel(layer, f"lstmc_interpolate(table, {place}, {TABLE_SHIFT})", {}, None)

@@ -1,15 +1,14 @@
 """Padding, tiling, reversal and regrouping, as strided copies."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from lstmc.emit.c_text import literals
-from lstmc.emit.kernel import Alias, Kernel, Planner, Settings
-from lstmc.emit.kernels.copy import Copy, View, gathered, strided_copy
-from lstmc.emit.loops import dense_strides
-from lstmc.graph import Shape
+from lstmc.emit.kernel import Alias, Kernel, LoopsPlan, Planner, Settings
+from lstmc.emit.kernels.copy import View, gathered, strided_copy, zeroing
+from lstmc.emit.loops import Address, Loop, Statements, dense_strides
+from lstmc.graph import Array, Shape
 from lstmc.ops import OPERATIONS, Layer
 from lstmc.ops.rearranging import (
     BlockLayer,
@@ -20,69 +19,68 @@ from lstmc.ops.rearranging import (
 )
 
 
-@dataclass(frozen=True)
-class PadPlan:
-    """The `fills` give only destinations, for `value`; None is the value whose bytes are zero."""
-
-    copies: list[Copy]
-    fills: list[Copy]
-    value: str | None
-
-
 def _extensions(mode: str, size: int, wanted: int) -> Iterator[tuple[int, int, int, int]]:
     """Runs that continue an axis: where each starts, its length, its source and the source's step.
 
     Each draws on all that stands so far, so a padding many times the axis takes few of them.
     """
     end = size
-    while (left := size + wanted - end) > 0:
+    while end < size + wanted:
+        left = size + wanted - end
         if mode in ("constant", "edge") or size == 1:
             count, source, step = left, end - 1, 0
         elif mode == "wrap":
             count, source, step = min(left, end), 0, 1
         else:
-            skipped = mode == "reflect"
-            count, source, step = min(left, end - skipped), end - 1 - skipped, -1
+            mirrored = end - 1 if mode == "reflect" else end
+            count, source, step = min(left, mirrored), mirrored - 1, -1
         yield end, count, source, step
         end += count
+
+
+def _replaced(values: Shape, axis: int, value: int) -> Shape:
+    return (*values[:axis], value, *values[axis + 1 :])
+
+
+def _fill(shape: Shape, view: View, value: Array) -> Statements:
+    runs = strided_copy(shape, view, view)
+    if runs.run > 1 and not any(value.tobytes()):
+        return Statements([zeroing(runs.destination, runs.run)], runs.loops)
+    run = Loop("i", 0, runs.run)
+    line = f"{runs.destination.along(run).element} = {literals(value)[0].strip()};"
+    return Statements([line], (*runs.loops, run))
 
 
 def _pad(layer: Layer[PadAttributes], _: Settings) -> Kernel:
     """The input goes to the middle, and the output then grows from itself, last axis first."""
     given, result, attributes = layer.type("input"), layer.type("output"), layer.attributes
-    strides, shape = dense_strides(result.shape), list(given.shape)
-    corner = sum(before * by for (before, _), by in zip(attributes.padding, strides, strict=True))
-    middle = View("input", dense_strides(given.shape)), View("output", strides, corner)
-    copies, borders = [strided_copy(given.shape, *middle)], []
+    with np.errstate(over="ignore"):
+        value = np.array(attributes.value if attributes.mode == "constant" else 0, result.dtype)
+    strides, shape, corner = dense_strides(result.shape), given.shape, Address("output")
+    for (before, _after), stride in zip(attributes.padding, strides, strict=True):
+        corner += before * stride
+    body = [strided_copy(shape, View.dense("input", shape), View(corner, strides)).statements]
     for axis in reversed(range(given.rank)):
         (before, after), stride = attributes.padding[axis], strides[axis]
-
-        def along(values: Shape | list[int], own: int, axis: int = axis) -> Shape:
-            return (*values[:axis], own, *values[axis + 1 :])
-
         # What goes before the axis continues it backwards, from its last element.
-        for wanted, first, by in ((after, 0, stride), (before, shape[axis] - 1, -stride)):
+        for wanted, first, onward in ((after, 0, stride), (before, shape[axis] - 1, -stride)):
             origin = corner + first * stride
             for start, count, source, step in _extensions(attributes.mode, shape[axis], wanted):
                 # Runs are written upwards, so that those of whole rows merge.
-                flip = (count - 1) * (by < 0)
-                read = origin + (source + flip * step) * by
-                views = (
-                    View("output", along(strides, step * stride), read),
-                    View("output", strides, origin + (start + flip) * by),
-                )
-                constant = attributes.mode == "constant"
-                borders.append(strided_copy(along(shape, count), views[constant], views[1]))
-        shape[axis], corner = result.shape[axis], corner - before * stride
-    if attributes.mode == "constant":
-        with np.errstate(over="ignore"):
-            value = np.array(attributes.value, result.dtype)
-        plan = PadPlan(copies, borders, literals(value)[0] if any(value.tobytes()) else None)
-    else:
-        plan = PadPlan(copies + borders, [], None)
+                lowest = count - 1 if onward < 0 else 0
+                border = _replaced(shape, axis, count)
+                written = View(origin + (start + lowest) * onward, strides)
+                if attributes.mode == "constant":
+                    body.append(_fill(border, written, value))
+                    continue
+                read_from = origin + (source + lowest * step) * onward
+                read = View(read_from, _replaced(strides, axis, step * stride))
+                body.append(strided_copy(border, read, written).statements)
+        shape = _replaced(shape, axis, result.shape[axis])
+        corner += -before * stride
     return Kernel(
-        "pad",
-        plan,
+        "loops",
+        LoopsPlan(body),
         f"{attributes.mode} pad of {given} to {result}",
         reads={"input": layer.tensor("input")},
         writes={"output": layer.tensor("output")},
@@ -90,10 +88,14 @@ def _pad(layer: Layer[PadAttributes], _: Settings) -> Kernel:
 
 
 def _tile(layer: Layer[TileAttributes], _: Settings) -> Kernel | Alias:
+    """Each axis gets another before it, along which the input stands still."""
     given = layer.shape("input")
-    pairs = zip(layer.attributes.repeats, given, strict=True)
-    strides = tuple(each for stride in dense_strides(given) for each in (0, stride))
-    return gathered(layer, strides, shape=tuple(size for pair in pairs for size in pair))
+    shape: Shape = ()
+    strides: Shape = ()
+    for axis, stride in enumerate(dense_strides(given)):
+        shape += (layer.attributes.repeats[axis], given[axis])
+        strides += (0, stride)
+    return gathered(layer, strides, shape=shape)
 
 
 def _reverse(layer: Layer[ReverseAttributes], _: Settings) -> Kernel | Alias:

@@ -49,8 +49,9 @@ def _nest(shape: Shape, axes: tuple[int, ...]) -> Nest:
 
 def _kept_and_folded(nest: Nest, count: int) -> tuple[tuple[Loop, ...], tuple[Loop, ...]]:
     """The first `count` loops, sorted by whether the output moves with them."""
-    moves = dict(zip(nest.loops[:count], nest.strides["output"], strict=False))
-    return tuple(k for k in moves if moves[k]), tuple(k for k in moves if not moves[k])
+    strides = dict(zip(nest.loops[:count], nest.strides["output"], strict=False))
+    kept = tuple(loop for loop in strides if strides[loop])
+    return kept, tuple(loop for loop in strides if loop not in kept)
 
 
 def _float_fold(layer: ReduceLayer, nest: Nest, settings: Settings) -> fold.Fold:
@@ -69,17 +70,17 @@ def _float_fold(layer: ReduceLayer, nest: Nest, settings: Settings) -> fold.Fold
 
 
 def _integer_identity(kind: str, dtype: DType) -> int:
-    if kind in ("max", "min"):
-        return np.iinfo(dtype).min if kind == "max" else np.iinfo(dtype).max
-    return int(kind in ("product", "all"))
+    if kind == "max":
+        return np.iinfo(dtype).min
+    if kind == "min":
+        return np.iinfo(dtype).max
+    return 1 if kind in ("product", "all") else 0
 
 
 def _integer_fold(layer: ReduceLayer, nest: Nest) -> ScalarFold:
     kind, dtype = layer.attributes.kind, layer.type("input").dtype
-    source, result = (
-        fold.strided(array, dict(zip(nest.loops, strides, strict=True)))
-        for array, strides in nest.strides.items()
-    )
+    source = fold.strided("input", dict(zip(nest.loops, nest.strides["input"], strict=True)))
+    result = fold.strided("output", dict(zip(nest.loops, nest.strides["output"], strict=True)))
     [identity] = literals(np.array(_integer_identity(kind, dtype)))
     step = _INTEGER_STEPS[kind].format(unsigned=f"uint{max(32, 8 * dtype.itemsize)}_t")
     outer, inner = _kept_and_folded(nest, len(nest.loops))
@@ -105,6 +106,7 @@ class Search:
 
     outer: tuple[Loop, ...]
     candidates: Loop
+    position: str
     first: Address
     source: Address
     result: Address
@@ -118,14 +120,17 @@ def _extremum(layer: ExtremumLayer, _: Settings) -> Kernel:
     axis = layer.attributes.axis % given.rank
     size, stride = given.shape[axis], dense_strides(given.shape)[axis]
     before, after = Loop("i0", 0, math.prod(given.shape[:axis])), Loop("i1", 0, stride)
-    first, candidates = fold.strided("input", {before: size * stride, after: 1}), Loop("k", 0, size)
-    better = f"value {'>' if layer.node.op == 'arg_max' else '<'}{'=' * last} best"
+    first = fold.strided("input", {before: size * stride, after: 1})
+    candidates = Loop("k", 0, size)
+    beyond = ">" if layer.node.op == "arg_max" else "<"
+    better = f"value {beyond}= best" if last else f"value {beyond} best"
     if given.dtype == FLOAT32:
         nan = "value != value" if last else "(value != value) & (best == best)"
         better = f"({better}) | ({nan})"
     plan = Search(
         (before, after),
         candidates,
+        candidates.name if size > 1 else "0",
         first,
         first.along(candidates, stride),
         fold.strided("output", {before: stride, after: 1}),

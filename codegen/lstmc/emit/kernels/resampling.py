@@ -41,29 +41,38 @@ def _pool(layer: PoolLayer, settings: Settings) -> Kernel:
 class ResizePlan:
     """Each axis has tables of the offsets below and above its positions, and the latter's share."""
 
-    batch: Loop
-    axes: tuple[Loop, ...]
+    loops: tuple[Loop, ...]
+    # The pointers to the four pixels around a position.
+    corners: dict[str, str]
+    x_share: Address
+    y_share: Address
     channels: tuple[Loop, ...]
-    image: Address
     result: Address
 
 
 def _resize(layer: ResizeLayer, settings: Settings) -> Kernel:
     given, result, lanes = layer.shape("input"), layer.shape("output"), settings.target.isa.lanes
-    batch, *axes = (Loop(name, 0, size) for name, size in zip("nyx", result, strict=False))
+    batch, y, x = Loop("n", 0, result[0]), Loop("y", 0, result[1]), Loop("x", 0, result[2])
     strides = dense_strides(given)
     tables: dict[str, Array] = {}
-    for loop, old, stride in zip(axes, given[1:], strides[1:], strict=False):
+    for loop, old, stride in zip((y, x), given[1:], strides[1:], strict=False):
         positions = source_positions(old, loop.stop, layer.attributes.coordinates)
         below, above, share = neighbours(positions, old)
         tables[f"{loop.name}_offsets"] = (np.stack([below, above], 1) * stride).astype(INT32)
         tables[f"{loop.name}_shares"] = share.astype(FLOAT32)
+    image, corners = Address("input").along(batch, strides[0]), {}
+    for down, row in enumerate(("top", "bottom")):
+        for across, column in enumerate(("left", "right")):
+            y_offset = Address("y_offsets").along(y, 2) + down
+            x_offset = Address("x_offsets").along(x, 2) + across
+            corners[f"{row}_{column}"] = f"{image} + {y_offset.element} + {x_offset.element}"
     plan = ResizePlan(
-        batch,
-        tuple(axes),
+        (batch, y, x),
+        corners,
+        Address("x_shares").along(x),
+        Address("y_shares").along(y),
         cover("i", given[-1], lanes, lanes),
-        Address("input").along(batch, strides[0]),
-        fold.strided("output", dict(zip((batch, *axes), dense_strides(result), strict=False))),
+        fold.strided("output", dict(zip((batch, y, x), dense_strides(result), strict=False))),
     )
     return Kernel(
         "resize",
