@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import lstmc
-from lstmc.emit.arithmetic import Arithmetic
+from lstmc.emit import product
 from lstmc.host.tools import run_tool
 from lstmc.ops import fixed_point
 from lstmc.targets import TARGETS
@@ -123,14 +123,14 @@ def carried(width=16, cells=16, steps=5):
 
 @pytest.mark.parametrize("precision", ["f16", "int8"])
 def test_verify_still_sees_a_wrong_weight_and_names_its_layer(monkeypatch, precision):
-    model, encode = carried()[1], Arithmetic.encode
+    model, pack = carried()[1], product.pack
     assert compiled(model, precision, target="cortex-a76").verify().passed
 
-    def with_a_wrong_head(self, matrix, gains, *, centred):
+    def with_a_wrong_head(matrix, *layout):
         is_head = len(matrix) < 16 and matrix.shape[1] == 16
-        return encode(self, np.roll(matrix, 1, 1) if is_head else matrix, gains, centred=centred)
+        return pack(np.roll(matrix, 1, 1) if is_head else matrix, *layout)
 
-    monkeypatch.setattr(Arithmetic, "encode", with_a_wrong_head)
+    monkeypatch.setattr(product, "pack", with_a_wrong_head)
     result = compiled(model, precision, target="cortex-a76").verify()
     assert not result.passed
     assert result.departure.layer == "fully_connected1"

@@ -29,345 +29,606 @@
 #include "lstmc_math.h"
 #include "lstmc_sigmoid.h"
 
-extern LSTMC_HIDDEN const float bytes_w_lstm_bias[32];
 extern LSTMC_HIDDEN const int8_t bytes_w_lstm_input_weights[256];
-extern LSTMC_HIDDEN const float bytes_w_lstm_input_weights_scales[32];
-extern LSTMC_HIDDEN const float bytes_w_lstm_input_weights_totals[32];
+extern LSTMC_HIDDEN const float bytes_w_lstm_input_bias[32];
+extern LSTMC_HIDDEN const float bytes_w_lstm_input_scales[32];
+extern LSTMC_HIDDEN const float bytes_w_lstm_input_totals[32];
 extern LSTMC_HIDDEN const int8_t bytes_w_lstm_recurrent_weights[256];
-extern LSTMC_HIDDEN const float bytes_w_lstm_recurrent_weights_scales[32];
+extern LSTMC_HIDDEN const float bytes_w_lstm_recurrent_scales[32];
 extern LSTMC_HIDDEN const int8_t bytes_w_dense_weights[32];
-extern LSTMC_HIDDEN const float bytes_w_dense_weights_scales[4];
-extern LSTMC_HIDDEN const float bytes_w_dense_weights_totals[4];
 extern LSTMC_HIDDEN const float bytes_w_dense_bias[4];
+extern LSTMC_HIDDEN const float bytes_w_dense_scales[4];
+extern LSTMC_HIDDEN const float bytes_w_dense_totals[4];
 
 /* Where each array starts in the scratch of its type. Those that never live together overlap. */
 enum {
     bytes_at_lstm_output = 128,
     bytes_at_lstm_gates = 0,
     bytes_at_lstm_int8_rows = 0,
-    bytes_at_lstm_ranges = 176,
-    bytes_at_lstm_hidden = 184,
-    bytes_at_lstm_cell = 192,
+    bytes_at_lstm_row_values = 176,
+    bytes_at_lstm_output_state = 184,
+    bytes_at_lstm_cell_state = 192,
     bytes_at_dense_int8_rows = 0,
-    bytes_at_dense_ranges = 0,
+    bytes_at_dense_row_values = 0,
 };
 
-/* lstm: LSTM, inputs 8, cells 8, steps 6, batch 1 */
-LSTMC_LAYER void bytes_lstm(const float *input, float *output, float *gates, int8_t *int8_rows, float *ranges, float *hidden, float *cell)
+#ifndef LSTMC_INT8_TILE_2X16_CENTRED
+#define LSTMC_INT8_TILE_2X16_CENTRED
+/* A tile of 2 x 16 results: start + x * weights. */
+LSTMC_INLINE void lstmc_int8_tile_2x16_centred(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
+    const int8_t *x, ptrdiff_t x_stride, ptrdiff_t x_depth, const int8_t *weights, const float *scales, const float *totals,
+    const float *row_values)
 {
-    const float *const bias = bytes_w_lstm_bias;
+    const int8_t *w = weights;
+    LSTMC_OPAQUE(w);
+    lstmc_int8_vec sum0_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_1 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_2 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_3 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_1 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_2 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_3 = lstmc_int8_zero();
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 16; k += 16) {
+        const lstmc_int8_quad x0 = lstmc_int8_load_quad(x + k);
+        const lstmc_int8_quad x1 = lstmc_int8_load_quad(x + k + x_stride);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w, x0, 0);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w, x1, 0);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 16, x0, 0);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 16, x1, 0);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 32, x0, 0);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 32, x1, 0);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 48, x0, 0);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 48, x1, 0);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 64, x0, 1);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 64, x1, 1);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 80, x0, 1);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 80, x1, 1);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 96, x0, 1);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 96, x1, 1);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 112, x0, 1);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 112, x1, 1);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 128, x0, 2);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 128, x1, 2);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 144, x0, 2);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 144, x1, 2);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 160, x0, 2);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 160, x1, 2);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 176, x0, 2);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 176, x1, 2);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 192, x0, 3);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 192, x1, 3);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 208, x0, 3);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 208, x1, 3);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 224, x0, 3);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 224, x1, 3);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 240, x0, 3);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 240, x1, 3);
+        w += 256;
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 16; k < x_depth; k += 4) {
+        sum0_0 = lstmc_int8_fma(sum0_0, w, x + k);
+        sum1_0 = lstmc_int8_fma(sum1_0, w, x + k + x_stride);
+        sum0_1 = lstmc_int8_fma(sum0_1, w + 16, x + k);
+        sum1_1 = lstmc_int8_fma(sum1_1, w + 16, x + k + x_stride);
+        sum0_2 = lstmc_int8_fma(sum0_2, w + 32, x + k);
+        sum1_2 = lstmc_int8_fma(sum1_2, w + 32, x + k + x_stride);
+        sum0_3 = lstmc_int8_fma(sum0_3, w + 48, x + k);
+        sum1_3 = lstmc_int8_fma(sum1_3, w + 48, x + k + x_stride);
+        w += 64;
+    }
+
+    LSTMC_OPAQUE(start);
+    LSTMC_OPAQUE(scales);
+    LSTMC_OPAQUE(totals);
+    const float range0 = row_values[0];
+    const float centre0 = row_values[1];
+    const float range1 = row_values[2];
+    const float centre1 = row_values[3];
+    lstmc_vec y0_0 = lstmc_int8_widen(sum0_0);
+    y0_0 = lstmc_multiply(y0_0, lstmc_load(scales));
+    y0_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0), y0_0, range0);
+    lstmc_store(result, y0_0);
+    lstmc_vec y0_1 = lstmc_int8_widen(sum0_1);
+    y0_1 = lstmc_multiply(y0_1, lstmc_load(scales + 4));
+    y0_1 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre0), y0_1, range0);
+    lstmc_store(result + 4, y0_1);
+    lstmc_vec y0_2 = lstmc_int8_widen(sum0_2);
+    y0_2 = lstmc_multiply(y0_2, lstmc_load(scales + 8));
+    y0_2 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre0), y0_2, range0);
+    lstmc_store(result + 8, y0_2);
+    lstmc_vec y0_3 = lstmc_int8_widen(sum0_3);
+    y0_3 = lstmc_multiply(y0_3, lstmc_load(scales + 12));
+    y0_3 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre0), y0_3, range0);
+    lstmc_store(result + 12, y0_3);
+    lstmc_vec y1_0 = lstmc_int8_widen(sum1_0);
+    y1_0 = lstmc_multiply(y1_0, lstmc_load(scales));
+    y1_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride), lstmc_load(totals), centre1), y1_0, range1);
+    lstmc_store(result + result_stride, y1_0);
+    lstmc_vec y1_1 = lstmc_int8_widen(sum1_1);
+    y1_1 = lstmc_multiply(y1_1, lstmc_load(scales + 4));
+    y1_1 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 4), lstmc_load(totals + 4), centre1), y1_1, range1);
+    lstmc_store(result + result_stride + 4, y1_1);
+    lstmc_vec y1_2 = lstmc_int8_widen(sum1_2);
+    y1_2 = lstmc_multiply(y1_2, lstmc_load(scales + 8));
+    y1_2 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 8), lstmc_load(totals + 8), centre1), y1_2, range1);
+    lstmc_store(result + result_stride + 8, y1_2);
+    lstmc_vec y1_3 = lstmc_int8_widen(sum1_3);
+    y1_3 = lstmc_multiply(y1_3, lstmc_load(scales + 12));
+    y1_3 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 12), lstmc_load(totals + 12), centre1), y1_3, range1);
+    lstmc_store(result + result_stride + 12, y1_3);
+}
+#endif
+
+#ifndef LSTMC_INT8_TILE_4X16_CENTRED
+#define LSTMC_INT8_TILE_4X16_CENTRED
+/* A tile of 4 x 16 results: start + x * weights. */
+LSTMC_INLINE void lstmc_int8_tile_4x16_centred(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
+    const int8_t *x, ptrdiff_t x_stride, ptrdiff_t x_depth, const int8_t *weights, const float *scales, const float *totals,
+    const float *row_values)
+{
+    const int8_t *w = weights;
+    LSTMC_OPAQUE(w);
+    lstmc_int8_vec sum0_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_1 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_2 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_3 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_1 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_2 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_3 = lstmc_int8_zero();
+    lstmc_int8_vec sum2_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum2_1 = lstmc_int8_zero();
+    lstmc_int8_vec sum2_2 = lstmc_int8_zero();
+    lstmc_int8_vec sum2_3 = lstmc_int8_zero();
+    lstmc_int8_vec sum3_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum3_1 = lstmc_int8_zero();
+    lstmc_int8_vec sum3_2 = lstmc_int8_zero();
+    lstmc_int8_vec sum3_3 = lstmc_int8_zero();
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 16; k += 16) {
+        const lstmc_int8_quad x0 = lstmc_int8_load_quad(x + k);
+        const lstmc_int8_quad x1 = lstmc_int8_load_quad(x + k + x_stride);
+        const lstmc_int8_quad x2 = lstmc_int8_load_quad(x + k + x_stride * 2);
+        const lstmc_int8_quad x3 = lstmc_int8_load_quad(x + k + x_stride * 3);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w, x0, 0);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w, x1, 0);
+        sum2_0 = LSTMC_INT8_FMA_QUAD(sum2_0, w, x2, 0);
+        sum3_0 = LSTMC_INT8_FMA_QUAD(sum3_0, w, x3, 0);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 16, x0, 0);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 16, x1, 0);
+        sum2_1 = LSTMC_INT8_FMA_QUAD(sum2_1, w + 16, x2, 0);
+        sum3_1 = LSTMC_INT8_FMA_QUAD(sum3_1, w + 16, x3, 0);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 32, x0, 0);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 32, x1, 0);
+        sum2_2 = LSTMC_INT8_FMA_QUAD(sum2_2, w + 32, x2, 0);
+        sum3_2 = LSTMC_INT8_FMA_QUAD(sum3_2, w + 32, x3, 0);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 48, x0, 0);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 48, x1, 0);
+        sum2_3 = LSTMC_INT8_FMA_QUAD(sum2_3, w + 48, x2, 0);
+        sum3_3 = LSTMC_INT8_FMA_QUAD(sum3_3, w + 48, x3, 0);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 64, x0, 1);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 64, x1, 1);
+        sum2_0 = LSTMC_INT8_FMA_QUAD(sum2_0, w + 64, x2, 1);
+        sum3_0 = LSTMC_INT8_FMA_QUAD(sum3_0, w + 64, x3, 1);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 80, x0, 1);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 80, x1, 1);
+        sum2_1 = LSTMC_INT8_FMA_QUAD(sum2_1, w + 80, x2, 1);
+        sum3_1 = LSTMC_INT8_FMA_QUAD(sum3_1, w + 80, x3, 1);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 96, x0, 1);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 96, x1, 1);
+        sum2_2 = LSTMC_INT8_FMA_QUAD(sum2_2, w + 96, x2, 1);
+        sum3_2 = LSTMC_INT8_FMA_QUAD(sum3_2, w + 96, x3, 1);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 112, x0, 1);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 112, x1, 1);
+        sum2_3 = LSTMC_INT8_FMA_QUAD(sum2_3, w + 112, x2, 1);
+        sum3_3 = LSTMC_INT8_FMA_QUAD(sum3_3, w + 112, x3, 1);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 128, x0, 2);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 128, x1, 2);
+        sum2_0 = LSTMC_INT8_FMA_QUAD(sum2_0, w + 128, x2, 2);
+        sum3_0 = LSTMC_INT8_FMA_QUAD(sum3_0, w + 128, x3, 2);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 144, x0, 2);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 144, x1, 2);
+        sum2_1 = LSTMC_INT8_FMA_QUAD(sum2_1, w + 144, x2, 2);
+        sum3_1 = LSTMC_INT8_FMA_QUAD(sum3_1, w + 144, x3, 2);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 160, x0, 2);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 160, x1, 2);
+        sum2_2 = LSTMC_INT8_FMA_QUAD(sum2_2, w + 160, x2, 2);
+        sum3_2 = LSTMC_INT8_FMA_QUAD(sum3_2, w + 160, x3, 2);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 176, x0, 2);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 176, x1, 2);
+        sum2_3 = LSTMC_INT8_FMA_QUAD(sum2_3, w + 176, x2, 2);
+        sum3_3 = LSTMC_INT8_FMA_QUAD(sum3_3, w + 176, x3, 2);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 192, x0, 3);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 192, x1, 3);
+        sum2_0 = LSTMC_INT8_FMA_QUAD(sum2_0, w + 192, x2, 3);
+        sum3_0 = LSTMC_INT8_FMA_QUAD(sum3_0, w + 192, x3, 3);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 208, x0, 3);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 208, x1, 3);
+        sum2_1 = LSTMC_INT8_FMA_QUAD(sum2_1, w + 208, x2, 3);
+        sum3_1 = LSTMC_INT8_FMA_QUAD(sum3_1, w + 208, x3, 3);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 224, x0, 3);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 224, x1, 3);
+        sum2_2 = LSTMC_INT8_FMA_QUAD(sum2_2, w + 224, x2, 3);
+        sum3_2 = LSTMC_INT8_FMA_QUAD(sum3_2, w + 224, x3, 3);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 240, x0, 3);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 240, x1, 3);
+        sum2_3 = LSTMC_INT8_FMA_QUAD(sum2_3, w + 240, x2, 3);
+        sum3_3 = LSTMC_INT8_FMA_QUAD(sum3_3, w + 240, x3, 3);
+        w += 256;
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 16; k < x_depth; k += 4) {
+        sum0_0 = lstmc_int8_fma(sum0_0, w, x + k);
+        sum1_0 = lstmc_int8_fma(sum1_0, w, x + k + x_stride);
+        sum2_0 = lstmc_int8_fma(sum2_0, w, x + k + x_stride * 2);
+        sum3_0 = lstmc_int8_fma(sum3_0, w, x + k + x_stride * 3);
+        sum0_1 = lstmc_int8_fma(sum0_1, w + 16, x + k);
+        sum1_1 = lstmc_int8_fma(sum1_1, w + 16, x + k + x_stride);
+        sum2_1 = lstmc_int8_fma(sum2_1, w + 16, x + k + x_stride * 2);
+        sum3_1 = lstmc_int8_fma(sum3_1, w + 16, x + k + x_stride * 3);
+        sum0_2 = lstmc_int8_fma(sum0_2, w + 32, x + k);
+        sum1_2 = lstmc_int8_fma(sum1_2, w + 32, x + k + x_stride);
+        sum2_2 = lstmc_int8_fma(sum2_2, w + 32, x + k + x_stride * 2);
+        sum3_2 = lstmc_int8_fma(sum3_2, w + 32, x + k + x_stride * 3);
+        sum0_3 = lstmc_int8_fma(sum0_3, w + 48, x + k);
+        sum1_3 = lstmc_int8_fma(sum1_3, w + 48, x + k + x_stride);
+        sum2_3 = lstmc_int8_fma(sum2_3, w + 48, x + k + x_stride * 2);
+        sum3_3 = lstmc_int8_fma(sum3_3, w + 48, x + k + x_stride * 3);
+        w += 64;
+    }
+
+    LSTMC_OPAQUE(start);
+    LSTMC_OPAQUE(scales);
+    LSTMC_OPAQUE(totals);
+    const float range0 = row_values[0];
+    const float centre0 = row_values[1];
+    const float range1 = row_values[2];
+    const float centre1 = row_values[3];
+    const float range2 = row_values[4];
+    const float centre2 = row_values[5];
+    const float range3 = row_values[6];
+    const float centre3 = row_values[7];
+    lstmc_vec y0_0 = lstmc_int8_widen(sum0_0);
+    y0_0 = lstmc_multiply(y0_0, lstmc_load(scales));
+    y0_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0), y0_0, range0);
+    lstmc_store(result, y0_0);
+    lstmc_vec y0_1 = lstmc_int8_widen(sum0_1);
+    y0_1 = lstmc_multiply(y0_1, lstmc_load(scales + 4));
+    y0_1 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre0), y0_1, range0);
+    lstmc_store(result + 4, y0_1);
+    lstmc_vec y0_2 = lstmc_int8_widen(sum0_2);
+    y0_2 = lstmc_multiply(y0_2, lstmc_load(scales + 8));
+    y0_2 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre0), y0_2, range0);
+    lstmc_store(result + 8, y0_2);
+    lstmc_vec y0_3 = lstmc_int8_widen(sum0_3);
+    y0_3 = lstmc_multiply(y0_3, lstmc_load(scales + 12));
+    y0_3 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre0), y0_3, range0);
+    lstmc_store(result + 12, y0_3);
+    lstmc_vec y1_0 = lstmc_int8_widen(sum1_0);
+    y1_0 = lstmc_multiply(y1_0, lstmc_load(scales));
+    y1_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride), lstmc_load(totals), centre1), y1_0, range1);
+    lstmc_store(result + result_stride, y1_0);
+    lstmc_vec y1_1 = lstmc_int8_widen(sum1_1);
+    y1_1 = lstmc_multiply(y1_1, lstmc_load(scales + 4));
+    y1_1 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 4), lstmc_load(totals + 4), centre1), y1_1, range1);
+    lstmc_store(result + result_stride + 4, y1_1);
+    lstmc_vec y1_2 = lstmc_int8_widen(sum1_2);
+    y1_2 = lstmc_multiply(y1_2, lstmc_load(scales + 8));
+    y1_2 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 8), lstmc_load(totals + 8), centre1), y1_2, range1);
+    lstmc_store(result + result_stride + 8, y1_2);
+    lstmc_vec y1_3 = lstmc_int8_widen(sum1_3);
+    y1_3 = lstmc_multiply(y1_3, lstmc_load(scales + 12));
+    y1_3 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 12), lstmc_load(totals + 12), centre1), y1_3, range1);
+    lstmc_store(result + result_stride + 12, y1_3);
+    lstmc_vec y2_0 = lstmc_int8_widen(sum2_0);
+    y2_0 = lstmc_multiply(y2_0, lstmc_load(scales));
+    y2_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride * 2), lstmc_load(totals), centre2), y2_0, range2);
+    lstmc_store(result + result_stride * 2, y2_0);
+    lstmc_vec y2_1 = lstmc_int8_widen(sum2_1);
+    y2_1 = lstmc_multiply(y2_1, lstmc_load(scales + 4));
+    y2_1 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride * 2 + 4), lstmc_load(totals + 4), centre2), y2_1, range2);
+    lstmc_store(result + result_stride * 2 + 4, y2_1);
+    lstmc_vec y2_2 = lstmc_int8_widen(sum2_2);
+    y2_2 = lstmc_multiply(y2_2, lstmc_load(scales + 8));
+    y2_2 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride * 2 + 8), lstmc_load(totals + 8), centre2), y2_2, range2);
+    lstmc_store(result + result_stride * 2 + 8, y2_2);
+    lstmc_vec y2_3 = lstmc_int8_widen(sum2_3);
+    y2_3 = lstmc_multiply(y2_3, lstmc_load(scales + 12));
+    y2_3 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride * 2 + 12), lstmc_load(totals + 12), centre2), y2_3, range2);
+    lstmc_store(result + result_stride * 2 + 12, y2_3);
+    lstmc_vec y3_0 = lstmc_int8_widen(sum3_0);
+    y3_0 = lstmc_multiply(y3_0, lstmc_load(scales));
+    y3_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride * 3), lstmc_load(totals), centre3), y3_0, range3);
+    lstmc_store(result + result_stride * 3, y3_0);
+    lstmc_vec y3_1 = lstmc_int8_widen(sum3_1);
+    y3_1 = lstmc_multiply(y3_1, lstmc_load(scales + 4));
+    y3_1 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride * 3 + 4), lstmc_load(totals + 4), centre3), y3_1, range3);
+    lstmc_store(result + result_stride * 3 + 4, y3_1);
+    lstmc_vec y3_2 = lstmc_int8_widen(sum3_2);
+    y3_2 = lstmc_multiply(y3_2, lstmc_load(scales + 8));
+    y3_2 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride * 3 + 8), lstmc_load(totals + 8), centre3), y3_2, range3);
+    lstmc_store(result + result_stride * 3 + 8, y3_2);
+    lstmc_vec y3_3 = lstmc_int8_widen(sum3_3);
+    y3_3 = lstmc_multiply(y3_3, lstmc_load(scales + 12));
+    y3_3 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride * 3 + 12), lstmc_load(totals + 12), centre3), y3_3, range3);
+    lstmc_store(result + result_stride * 3 + 12, y3_3);
+}
+#endif
+
+#ifndef LSTMC_INT8_TILE_1X32
+#define LSTMC_INT8_TILE_1X32
+/* A tile of 1 x 32 results: start + x * weights. */
+LSTMC_INLINE void lstmc_int8_tile_1x32(float *result, const float *start, const int8_t *x, ptrdiff_t x_depth, const int8_t *weights,
+    const float *scales, const float *row_values)
+{
+    const int8_t *w = weights;
+    LSTMC_OPAQUE(w);
+    lstmc_int8_vec sum0_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_1 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_2 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_3 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_4 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_5 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_6 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_7 = lstmc_int8_zero();
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 16; k += 16) {
+        const lstmc_int8_quad x0 = lstmc_int8_load_quad(x + k);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w, x0, 0);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 16, x0, 0);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 32, x0, 0);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 48, x0, 0);
+        sum0_4 = LSTMC_INT8_FMA_QUAD(sum0_4, w + 64, x0, 0);
+        sum0_5 = LSTMC_INT8_FMA_QUAD(sum0_5, w + 80, x0, 0);
+        sum0_6 = LSTMC_INT8_FMA_QUAD(sum0_6, w + 96, x0, 0);
+        sum0_7 = LSTMC_INT8_FMA_QUAD(sum0_7, w + 112, x0, 0);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 128, x0, 1);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 144, x0, 1);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 160, x0, 1);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 176, x0, 1);
+        sum0_4 = LSTMC_INT8_FMA_QUAD(sum0_4, w + 192, x0, 1);
+        sum0_5 = LSTMC_INT8_FMA_QUAD(sum0_5, w + 208, x0, 1);
+        sum0_6 = LSTMC_INT8_FMA_QUAD(sum0_6, w + 224, x0, 1);
+        sum0_7 = LSTMC_INT8_FMA_QUAD(sum0_7, w + 240, x0, 1);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 256, x0, 2);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 272, x0, 2);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 288, x0, 2);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 304, x0, 2);
+        sum0_4 = LSTMC_INT8_FMA_QUAD(sum0_4, w + 320, x0, 2);
+        sum0_5 = LSTMC_INT8_FMA_QUAD(sum0_5, w + 336, x0, 2);
+        sum0_6 = LSTMC_INT8_FMA_QUAD(sum0_6, w + 352, x0, 2);
+        sum0_7 = LSTMC_INT8_FMA_QUAD(sum0_7, w + 368, x0, 2);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 384, x0, 3);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 400, x0, 3);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 416, x0, 3);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 432, x0, 3);
+        sum0_4 = LSTMC_INT8_FMA_QUAD(sum0_4, w + 448, x0, 3);
+        sum0_5 = LSTMC_INT8_FMA_QUAD(sum0_5, w + 464, x0, 3);
+        sum0_6 = LSTMC_INT8_FMA_QUAD(sum0_6, w + 480, x0, 3);
+        sum0_7 = LSTMC_INT8_FMA_QUAD(sum0_7, w + 496, x0, 3);
+        w += 512;
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 16; k < x_depth; k += 4) {
+        sum0_0 = lstmc_int8_fma(sum0_0, w, x + k);
+        sum0_1 = lstmc_int8_fma(sum0_1, w + 16, x + k);
+        sum0_2 = lstmc_int8_fma(sum0_2, w + 32, x + k);
+        sum0_3 = lstmc_int8_fma(sum0_3, w + 48, x + k);
+        sum0_4 = lstmc_int8_fma(sum0_4, w + 64, x + k);
+        sum0_5 = lstmc_int8_fma(sum0_5, w + 80, x + k);
+        sum0_6 = lstmc_int8_fma(sum0_6, w + 96, x + k);
+        sum0_7 = lstmc_int8_fma(sum0_7, w + 112, x + k);
+        w += 128;
+    }
+
+    LSTMC_OPAQUE(start);
+    LSTMC_OPAQUE(scales);
+    const float range0 = row_values[0];
+    lstmc_vec y0_0 = lstmc_int8_widen(sum0_0);
+    y0_0 = lstmc_multiply(y0_0, lstmc_load(scales));
+    y0_0 = lstmc_fma_scalar(lstmc_load(start), y0_0, range0);
+    lstmc_store(result, y0_0);
+    lstmc_vec y0_1 = lstmc_int8_widen(sum0_1);
+    y0_1 = lstmc_multiply(y0_1, lstmc_load(scales + 4));
+    y0_1 = lstmc_fma_scalar(lstmc_load(start + 4), y0_1, range0);
+    lstmc_store(result + 4, y0_1);
+    lstmc_vec y0_2 = lstmc_int8_widen(sum0_2);
+    y0_2 = lstmc_multiply(y0_2, lstmc_load(scales + 8));
+    y0_2 = lstmc_fma_scalar(lstmc_load(start + 8), y0_2, range0);
+    lstmc_store(result + 8, y0_2);
+    lstmc_vec y0_3 = lstmc_int8_widen(sum0_3);
+    y0_3 = lstmc_multiply(y0_3, lstmc_load(scales + 12));
+    y0_3 = lstmc_fma_scalar(lstmc_load(start + 12), y0_3, range0);
+    lstmc_store(result + 12, y0_3);
+    lstmc_vec y0_4 = lstmc_int8_widen(sum0_4);
+    y0_4 = lstmc_multiply(y0_4, lstmc_load(scales + 16));
+    y0_4 = lstmc_fma_scalar(lstmc_load(start + 16), y0_4, range0);
+    lstmc_store(result + 16, y0_4);
+    lstmc_vec y0_5 = lstmc_int8_widen(sum0_5);
+    y0_5 = lstmc_multiply(y0_5, lstmc_load(scales + 20));
+    y0_5 = lstmc_fma_scalar(lstmc_load(start + 20), y0_5, range0);
+    lstmc_store(result + 20, y0_5);
+    lstmc_vec y0_6 = lstmc_int8_widen(sum0_6);
+    y0_6 = lstmc_multiply(y0_6, lstmc_load(scales + 24));
+    y0_6 = lstmc_fma_scalar(lstmc_load(start + 24), y0_6, range0);
+    lstmc_store(result + 24, y0_6);
+    lstmc_vec y0_7 = lstmc_int8_widen(sum0_7);
+    y0_7 = lstmc_multiply(y0_7, lstmc_load(scales + 28));
+    y0_7 = lstmc_fma_scalar(lstmc_load(start + 28), y0_7, range0);
+    lstmc_store(result + 28, y0_7);
+}
+#endif
+
+#ifndef LSTMC_INT8_TILE_6X4_CENTRED
+#define LSTMC_INT8_TILE_6X4_CENTRED
+/* A tile of 6 x 4 results: start + x * weights. */
+LSTMC_INLINE void lstmc_int8_tile_6x4_centred(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
+    const int8_t *x, ptrdiff_t x_stride, ptrdiff_t x_depth, const int8_t *weights, const float *scales, const float *totals,
+    const float *row_values)
+{
+    const int8_t *w = weights;
+    LSTMC_OPAQUE(w);
+    lstmc_int8_vec sum0_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum2_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum3_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum4_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum5_0 = lstmc_int8_zero();
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 16; k += 16) {
+        const lstmc_int8_quad x0 = lstmc_int8_load_quad(x + k);
+        const lstmc_int8_quad x1 = lstmc_int8_load_quad(x + k + x_stride);
+        const lstmc_int8_quad x2 = lstmc_int8_load_quad(x + k + x_stride * 2);
+        const lstmc_int8_quad x3 = lstmc_int8_load_quad(x + k + x_stride * 3);
+        const lstmc_int8_quad x4 = lstmc_int8_load_quad(x + k + x_stride * 4);
+        const lstmc_int8_quad x5 = lstmc_int8_load_quad(x + k + x_stride * 5);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w, x0, 0);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w, x1, 0);
+        sum2_0 = LSTMC_INT8_FMA_QUAD(sum2_0, w, x2, 0);
+        sum3_0 = LSTMC_INT8_FMA_QUAD(sum3_0, w, x3, 0);
+        sum4_0 = LSTMC_INT8_FMA_QUAD(sum4_0, w, x4, 0);
+        sum5_0 = LSTMC_INT8_FMA_QUAD(sum5_0, w, x5, 0);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 16, x0, 1);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 16, x1, 1);
+        sum2_0 = LSTMC_INT8_FMA_QUAD(sum2_0, w + 16, x2, 1);
+        sum3_0 = LSTMC_INT8_FMA_QUAD(sum3_0, w + 16, x3, 1);
+        sum4_0 = LSTMC_INT8_FMA_QUAD(sum4_0, w + 16, x4, 1);
+        sum5_0 = LSTMC_INT8_FMA_QUAD(sum5_0, w + 16, x5, 1);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 32, x0, 2);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 32, x1, 2);
+        sum2_0 = LSTMC_INT8_FMA_QUAD(sum2_0, w + 32, x2, 2);
+        sum3_0 = LSTMC_INT8_FMA_QUAD(sum3_0, w + 32, x3, 2);
+        sum4_0 = LSTMC_INT8_FMA_QUAD(sum4_0, w + 32, x4, 2);
+        sum5_0 = LSTMC_INT8_FMA_QUAD(sum5_0, w + 32, x5, 2);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 48, x0, 3);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 48, x1, 3);
+        sum2_0 = LSTMC_INT8_FMA_QUAD(sum2_0, w + 48, x2, 3);
+        sum3_0 = LSTMC_INT8_FMA_QUAD(sum3_0, w + 48, x3, 3);
+        sum4_0 = LSTMC_INT8_FMA_QUAD(sum4_0, w + 48, x4, 3);
+        sum5_0 = LSTMC_INT8_FMA_QUAD(sum5_0, w + 48, x5, 3);
+        w += 64;
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 16; k < x_depth; k += 4) {
+        sum0_0 = lstmc_int8_fma(sum0_0, w, x + k);
+        sum1_0 = lstmc_int8_fma(sum1_0, w, x + k + x_stride);
+        sum2_0 = lstmc_int8_fma(sum2_0, w, x + k + x_stride * 2);
+        sum3_0 = lstmc_int8_fma(sum3_0, w, x + k + x_stride * 3);
+        sum4_0 = lstmc_int8_fma(sum4_0, w, x + k + x_stride * 4);
+        sum5_0 = lstmc_int8_fma(sum5_0, w, x + k + x_stride * 5);
+        w += 16;
+    }
+
+    LSTMC_OPAQUE(start);
+    LSTMC_OPAQUE(scales);
+    LSTMC_OPAQUE(totals);
+    const float range0 = row_values[0];
+    const float centre0 = row_values[1];
+    const float range1 = row_values[2];
+    const float centre1 = row_values[3];
+    const float range2 = row_values[4];
+    const float centre2 = row_values[5];
+    const float range3 = row_values[6];
+    const float centre3 = row_values[7];
+    const float range4 = row_values[8];
+    const float centre4 = row_values[9];
+    const float range5 = row_values[10];
+    const float centre5 = row_values[11];
+    lstmc_vec y0_0 = lstmc_int8_widen(sum0_0);
+    y0_0 = lstmc_multiply(y0_0, lstmc_load(scales));
+    y0_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0), y0_0, range0);
+    lstmc_store(result, y0_0);
+    lstmc_vec y1_0 = lstmc_int8_widen(sum1_0);
+    y1_0 = lstmc_multiply(y1_0, lstmc_load(scales));
+    y1_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride), lstmc_load(totals), centre1), y1_0, range1);
+    lstmc_store(result + result_stride, y1_0);
+    lstmc_vec y2_0 = lstmc_int8_widen(sum2_0);
+    y2_0 = lstmc_multiply(y2_0, lstmc_load(scales));
+    y2_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride * 2), lstmc_load(totals), centre2), y2_0, range2);
+    lstmc_store(result + result_stride * 2, y2_0);
+    lstmc_vec y3_0 = lstmc_int8_widen(sum3_0);
+    y3_0 = lstmc_multiply(y3_0, lstmc_load(scales));
+    y3_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride * 3), lstmc_load(totals), centre3), y3_0, range3);
+    lstmc_store(result + result_stride * 3, y3_0);
+    lstmc_vec y4_0 = lstmc_int8_widen(sum4_0);
+    y4_0 = lstmc_multiply(y4_0, lstmc_load(scales));
+    y4_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride * 4), lstmc_load(totals), centre4), y4_0, range4);
+    lstmc_store(result + result_stride * 4, y4_0);
+    lstmc_vec y5_0 = lstmc_int8_widen(sum5_0);
+    y5_0 = lstmc_multiply(y5_0, lstmc_load(scales));
+    y5_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride * 5), lstmc_load(totals), centre5), y5_0, range5);
+    lstmc_store(result + result_stride * 5, y5_0);
+}
+#endif
+
+/* lstm: LSTM, inputs 8, cells 8, steps 6, batch 1 */
+LSTMC_LAYER void bytes_lstm(const float *input, float *output, float *gates, int8_t *int8_rows, float *row_values, float *output_state,
+    float *cell_state)
+{
     const int8_t *const input_weights = bytes_w_lstm_input_weights;
-    const float *const input_weights_scales = bytes_w_lstm_input_weights_scales;
-    const float *const input_weights_totals = bytes_w_lstm_input_weights_totals;
+    const float *const input_bias = bytes_w_lstm_input_bias;
+    const float *const input_scales = bytes_w_lstm_input_scales;
+    const float *const input_totals = bytes_w_lstm_input_totals;
     const int8_t *const recurrent_weights = bytes_w_lstm_recurrent_weights;
-    const float *const recurrent_weights_scales = bytes_w_lstm_recurrent_weights_scales;
+    const float *const recurrent_scales = bytes_w_lstm_recurrent_scales;
 
-    memset(hidden, 0, 8 * sizeof *hidden);
-    memset(cell, 0, 8 * sizeof *cell);
+    memset(output_state, 0, 8 * sizeof *output_state);
+    memset(cell_state, 0, 8 * sizeof *cell_state);
     for (ptrdiff_t step = 0; step < 6; step++) {
-        float *const sums = gates + step % 4 * 32;
-
-        /* The gates' input sums for 4 steps at once, which share each weight load. */
+        float *const sums = gates + step % 4 * 32; /* input, forget, cell, output */
+        /* The gates' input sums for several steps at once, which share each weight load. */
         if (step == 4) {
             for (ptrdiff_t row = 0; row < 2; row++) {
-                lstmc_int8_round_centred_row(int8_rows + row * 8, ranges + row * 2, input + step * 8 + row * 8, 8);
+                lstmc_int8_round_centred_row(int8_rows + row * 8, row_values + row * 2, input + step * 8 + row * 8, 8);
             }
             for (ptrdiff_t column = 0; column < 32; column += 16) {
-                const int8_t *w = input_weights + column * 8;
-                LSTMC_OPAQUE(w);
-                const float *start = bias + column;
-                LSTMC_OPAQUE(start);
-                lstmc_int8_vec sum0_0 = lstmc_int8_zero();
-                lstmc_int8_vec sum0_1 = lstmc_int8_zero();
-                lstmc_int8_vec sum0_2 = lstmc_int8_zero();
-                lstmc_int8_vec sum0_3 = lstmc_int8_zero();
-                lstmc_int8_vec sum1_0 = lstmc_int8_zero();
-                lstmc_int8_vec sum1_1 = lstmc_int8_zero();
-                lstmc_int8_vec sum1_2 = lstmc_int8_zero();
-                lstmc_int8_vec sum1_3 = lstmc_int8_zero();
-                for (ptrdiff_t k = 0; k < 8; k += 4) {
-                    sum0_0 = lstmc_int8_fma(sum0_0, w, int8_rows + k);
-                    sum1_0 = lstmc_int8_fma(sum1_0, w, int8_rows + k + 8);
-                    sum0_1 = lstmc_int8_fma(sum0_1, w + 16, int8_rows + k);
-                    sum1_1 = lstmc_int8_fma(sum1_1, w + 16, int8_rows + k + 8);
-                    sum0_2 = lstmc_int8_fma(sum0_2, w + 32, int8_rows + k);
-                    sum1_2 = lstmc_int8_fma(sum1_2, w + 32, int8_rows + k + 8);
-                    sum0_3 = lstmc_int8_fma(sum0_3, w + 48, int8_rows + k);
-                    sum1_3 = lstmc_int8_fma(sum1_3, w + 48, int8_rows + k + 8);
-                    w += 64;
-                }
-                const float *scales = input_weights_scales + column;
-                LSTMC_OPAQUE(scales);
-                const float *totals = input_weights_totals + column;
-                LSTMC_OPAQUE(totals);
-                const float reach0 = ranges[0];
-                const float centre0 = ranges[1];
-                lstmc_store(sums + column,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0),
-                    lstmc_multiply(lstmc_int8_widen(sum0_0), lstmc_load(scales)), reach0));
-                lstmc_store(sums + column + 4,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre0),
-                    lstmc_multiply(lstmc_int8_widen(sum0_1), lstmc_load(scales + 4)), reach0));
-                lstmc_store(sums + column + 8,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre0),
-                    lstmc_multiply(lstmc_int8_widen(sum0_2), lstmc_load(scales + 8)), reach0));
-                lstmc_store(sums + column + 12,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre0),
-                    lstmc_multiply(lstmc_int8_widen(sum0_3), lstmc_load(scales + 12)), reach0));
-                const float reach1 = ranges[2];
-                const float centre1 = ranges[3];
-                lstmc_store(sums + column + 32,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre1),
-                    lstmc_multiply(lstmc_int8_widen(sum1_0), lstmc_load(scales)), reach1));
-                lstmc_store(sums + column + 36,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre1),
-                    lstmc_multiply(lstmc_int8_widen(sum1_1), lstmc_load(scales + 4)), reach1));
-                lstmc_store(sums + column + 40,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre1),
-                    lstmc_multiply(lstmc_int8_widen(sum1_2), lstmc_load(scales + 8)), reach1));
-                lstmc_store(sums + column + 44,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre1),
-                    lstmc_multiply(lstmc_int8_widen(sum1_3), lstmc_load(scales + 12)), reach1));
+                lstmc_int8_tile_2x16_centred(sums + column, 32, input_bias + column, 0, int8_rows, 8, 8, input_weights + column * 8,
+                    input_scales + column, input_totals + column, row_values);
             }
         } else if (step % 4 == 0) {
             for (ptrdiff_t row = 0; row < 4; row++) {
-                lstmc_int8_round_centred_row(int8_rows + row * 8, ranges + row * 2, input + step * 8 + row * 8, 8);
+                lstmc_int8_round_centred_row(int8_rows + row * 8, row_values + row * 2, input + step * 8 + row * 8, 8);
             }
             for (ptrdiff_t column = 0; column < 32; column += 16) {
-                const int8_t *w = input_weights + column * 8;
-                LSTMC_OPAQUE(w);
-                const float *start = bias + column;
-                LSTMC_OPAQUE(start);
-                lstmc_int8_vec sum0_0 = lstmc_int8_zero();
-                lstmc_int8_vec sum0_1 = lstmc_int8_zero();
-                lstmc_int8_vec sum0_2 = lstmc_int8_zero();
-                lstmc_int8_vec sum0_3 = lstmc_int8_zero();
-                lstmc_int8_vec sum1_0 = lstmc_int8_zero();
-                lstmc_int8_vec sum1_1 = lstmc_int8_zero();
-                lstmc_int8_vec sum1_2 = lstmc_int8_zero();
-                lstmc_int8_vec sum1_3 = lstmc_int8_zero();
-                lstmc_int8_vec sum2_0 = lstmc_int8_zero();
-                lstmc_int8_vec sum2_1 = lstmc_int8_zero();
-                lstmc_int8_vec sum2_2 = lstmc_int8_zero();
-                lstmc_int8_vec sum2_3 = lstmc_int8_zero();
-                lstmc_int8_vec sum3_0 = lstmc_int8_zero();
-                lstmc_int8_vec sum3_1 = lstmc_int8_zero();
-                lstmc_int8_vec sum3_2 = lstmc_int8_zero();
-                lstmc_int8_vec sum3_3 = lstmc_int8_zero();
-                for (ptrdiff_t k = 0; k < 8; k += 4) {
-                    sum0_0 = lstmc_int8_fma(sum0_0, w, int8_rows + k);
-                    sum1_0 = lstmc_int8_fma(sum1_0, w, int8_rows + k + 8);
-                    sum2_0 = lstmc_int8_fma(sum2_0, w, int8_rows + k + 16);
-                    sum3_0 = lstmc_int8_fma(sum3_0, w, int8_rows + k + 24);
-                    sum0_1 = lstmc_int8_fma(sum0_1, w + 16, int8_rows + k);
-                    sum1_1 = lstmc_int8_fma(sum1_1, w + 16, int8_rows + k + 8);
-                    sum2_1 = lstmc_int8_fma(sum2_1, w + 16, int8_rows + k + 16);
-                    sum3_1 = lstmc_int8_fma(sum3_1, w + 16, int8_rows + k + 24);
-                    sum0_2 = lstmc_int8_fma(sum0_2, w + 32, int8_rows + k);
-                    sum1_2 = lstmc_int8_fma(sum1_2, w + 32, int8_rows + k + 8);
-                    sum2_2 = lstmc_int8_fma(sum2_2, w + 32, int8_rows + k + 16);
-                    sum3_2 = lstmc_int8_fma(sum3_2, w + 32, int8_rows + k + 24);
-                    sum0_3 = lstmc_int8_fma(sum0_3, w + 48, int8_rows + k);
-                    sum1_3 = lstmc_int8_fma(sum1_3, w + 48, int8_rows + k + 8);
-                    sum2_3 = lstmc_int8_fma(sum2_3, w + 48, int8_rows + k + 16);
-                    sum3_3 = lstmc_int8_fma(sum3_3, w + 48, int8_rows + k + 24);
-                    w += 64;
-                }
-                const float *scales = input_weights_scales + column;
-                LSTMC_OPAQUE(scales);
-                const float *totals = input_weights_totals + column;
-                LSTMC_OPAQUE(totals);
-                const float reach0 = ranges[0];
-                const float centre0 = ranges[1];
-                lstmc_store(sums + column,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0),
-                    lstmc_multiply(lstmc_int8_widen(sum0_0), lstmc_load(scales)), reach0));
-                lstmc_store(sums + column + 4,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre0),
-                    lstmc_multiply(lstmc_int8_widen(sum0_1), lstmc_load(scales + 4)), reach0));
-                lstmc_store(sums + column + 8,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre0),
-                    lstmc_multiply(lstmc_int8_widen(sum0_2), lstmc_load(scales + 8)), reach0));
-                lstmc_store(sums + column + 12,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre0),
-                    lstmc_multiply(lstmc_int8_widen(sum0_3), lstmc_load(scales + 12)), reach0));
-                const float reach1 = ranges[2];
-                const float centre1 = ranges[3];
-                lstmc_store(sums + column + 32,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre1),
-                    lstmc_multiply(lstmc_int8_widen(sum1_0), lstmc_load(scales)), reach1));
-                lstmc_store(sums + column + 36,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre1),
-                    lstmc_multiply(lstmc_int8_widen(sum1_1), lstmc_load(scales + 4)), reach1));
-                lstmc_store(sums + column + 40,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre1),
-                    lstmc_multiply(lstmc_int8_widen(sum1_2), lstmc_load(scales + 8)), reach1));
-                lstmc_store(sums + column + 44,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre1),
-                    lstmc_multiply(lstmc_int8_widen(sum1_3), lstmc_load(scales + 12)), reach1));
-                const float reach2 = ranges[4];
-                const float centre2 = ranges[5];
-                lstmc_store(sums + column + 64,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre2),
-                    lstmc_multiply(lstmc_int8_widen(sum2_0), lstmc_load(scales)), reach2));
-                lstmc_store(sums + column + 68,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre2),
-                    lstmc_multiply(lstmc_int8_widen(sum2_1), lstmc_load(scales + 4)), reach2));
-                lstmc_store(sums + column + 72,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre2),
-                    lstmc_multiply(lstmc_int8_widen(sum2_2), lstmc_load(scales + 8)), reach2));
-                lstmc_store(sums + column + 76,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre2),
-                    lstmc_multiply(lstmc_int8_widen(sum2_3), lstmc_load(scales + 12)), reach2));
-                const float reach3 = ranges[6];
-                const float centre3 = ranges[7];
-                lstmc_store(sums + column + 96,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre3),
-                    lstmc_multiply(lstmc_int8_widen(sum3_0), lstmc_load(scales)), reach3));
-                lstmc_store(sums + column + 100,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre3),
-                    lstmc_multiply(lstmc_int8_widen(sum3_1), lstmc_load(scales + 4)), reach3));
-                lstmc_store(sums + column + 104,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre3),
-                    lstmc_multiply(lstmc_int8_widen(sum3_2), lstmc_load(scales + 8)), reach3));
-                lstmc_store(sums + column + 108,
-                    lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre3),
-                    lstmc_multiply(lstmc_int8_widen(sum3_3), lstmc_load(scales + 12)), reach3));
+                lstmc_int8_tile_4x16_centred(sums + column, 32, input_bias + column, 0, int8_rows, 8, 8, input_weights + column * 8,
+                    input_scales + column, input_totals + column, row_values);
             }
         }
+        /* The gates' recurrent sums. */
+        lstmc_int8_round_row(int8_rows, row_values, output_state, 8);
+        lstmc_int8_tile_1x32(sums, sums, int8_rows, 8, recurrent_weights, recurrent_scales, row_values);
 
-        /* The gates' sums, gate after gate: input, forget, cell, output. */
-        lstmc_int8_round_row(int8_rows, ranges, hidden, 8);
-        {
-            const int8_t *w = recurrent_weights;
-            LSTMC_OPAQUE(w);
-            const float *start = sums;
-            LSTMC_OPAQUE(start);
-            lstmc_int8_vec sum0_0 = lstmc_int8_zero();
-            lstmc_int8_vec sum0_1 = lstmc_int8_zero();
-            lstmc_int8_vec sum0_2 = lstmc_int8_zero();
-            lstmc_int8_vec sum0_3 = lstmc_int8_zero();
-            lstmc_int8_vec sum0_4 = lstmc_int8_zero();
-            lstmc_int8_vec sum0_5 = lstmc_int8_zero();
-            lstmc_int8_vec sum0_6 = lstmc_int8_zero();
-            lstmc_int8_vec sum0_7 = lstmc_int8_zero();
-            for (ptrdiff_t k = 0; k < 8; k += 4) {
-                sum0_0 = lstmc_int8_fma(sum0_0, w, int8_rows + k);
-                sum0_1 = lstmc_int8_fma(sum0_1, w + 16, int8_rows + k);
-                sum0_2 = lstmc_int8_fma(sum0_2, w + 32, int8_rows + k);
-                sum0_3 = lstmc_int8_fma(sum0_3, w + 48, int8_rows + k);
-                sum0_4 = lstmc_int8_fma(sum0_4, w + 64, int8_rows + k);
-                sum0_5 = lstmc_int8_fma(sum0_5, w + 80, int8_rows + k);
-                sum0_6 = lstmc_int8_fma(sum0_6, w + 96, int8_rows + k);
-                sum0_7 = lstmc_int8_fma(sum0_7, w + 112, int8_rows + k);
-                w += 128;
-            }
-            const float *scales = recurrent_weights_scales;
-            LSTMC_OPAQUE(scales);
-            const float reach0 = ranges[0];
-            lstmc_store(sums, lstmc_fma_scalar(lstmc_load(start), lstmc_multiply(lstmc_int8_widen(sum0_0), lstmc_load(scales)), reach0));
-            lstmc_store(sums + 4,
-                lstmc_fma_scalar(lstmc_load(start + 4), lstmc_multiply(lstmc_int8_widen(sum0_1), lstmc_load(scales + 4)), reach0));
-            lstmc_store(sums + 8,
-                lstmc_fma_scalar(lstmc_load(start + 8), lstmc_multiply(lstmc_int8_widen(sum0_2), lstmc_load(scales + 8)), reach0));
-            lstmc_store(sums + 12,
-                lstmc_fma_scalar(lstmc_load(start + 12), lstmc_multiply(lstmc_int8_widen(sum0_3), lstmc_load(scales + 12)), reach0));
-            lstmc_store(sums + 16,
-                lstmc_fma_scalar(lstmc_load(start + 16), lstmc_multiply(lstmc_int8_widen(sum0_4), lstmc_load(scales + 16)), reach0));
-            lstmc_store(sums + 20,
-                lstmc_fma_scalar(lstmc_load(start + 20), lstmc_multiply(lstmc_int8_widen(sum0_5), lstmc_load(scales + 20)), reach0));
-            lstmc_store(sums + 24,
-                lstmc_fma_scalar(lstmc_load(start + 24), lstmc_multiply(lstmc_int8_widen(sum0_6), lstmc_load(scales + 24)), reach0));
-            lstmc_store(sums + 28,
-                lstmc_fma_scalar(lstmc_load(start + 28), lstmc_multiply(lstmc_int8_widen(sum0_7), lstmc_load(scales + 28)), reach0));
-        }
-
-        /* The new cell: c = forget * c + input * cell. */
+        /* The new cell state: c = forget * c + input * cell. */
         for (ptrdiff_t j = 0; j < 8; j += 4) {
-            const lstmc_vec c0 = lstmc_load(cell + j);
+            const lstmc_vec c0 = lstmc_load(cell_state + j);
             const lstmc_fraction input_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j));
             const lstmc_fraction forget_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j + 8));
             const lstmc_fraction cell_gate0 = lstmc_tanh_fraction(lstmc_load(sums + j + 16));
-            lstmc_store(cell + j, lstmc_next_cell(c0, input_gate0, forget_gate0, cell_gate0));
+            lstmc_store(cell_state + j, lstmc_next_cell(c0, input_gate0, forget_gate0, cell_gate0));
         }
 
-        /* Its output: h = output * tanh(c). */
+        /* The output: h = output * tanh(c). */
         for (ptrdiff_t j = 0; j < 8; j += 4) {
-            const lstmc_vec c0 = lstmc_load(cell + j);
+            const lstmc_vec c0 = lstmc_load(cell_state + j);
             const lstmc_fraction output_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j + 24));
             const lstmc_vec h0 = lstmc_cell_output(c0, output_gate0);
-            lstmc_store(hidden + j, h0);
+            lstmc_store(output_state + j, h0);
             lstmc_store(output + step * 8 + j, h0);
         }
     }
 }
 
 /* dense: fully connected, 6 x 8 to 4 units */
-LSTMC_LAYER void bytes_dense(const float *input, float *output, int8_t *int8_rows, float *ranges)
+LSTMC_LAYER void bytes_dense(const float *input, float *output, int8_t *int8_rows, float *row_values)
 {
     const int8_t *const weights = bytes_w_dense_weights;
-    const float *const weights_scales = bytes_w_dense_weights_scales;
-    const float *const weights_totals = bytes_w_dense_weights_totals;
     const float *const bias = bytes_w_dense_bias;
+    const float *const scales = bytes_w_dense_scales;
+    const float *const totals = bytes_w_dense_totals;
 
     for (ptrdiff_t row = 0; row < 6; row++) {
-        lstmc_int8_round_centred_row(int8_rows + row * 8, ranges + row * 2, input + row * 8, 8);
+        lstmc_int8_round_centred_row(int8_rows + row * 8, row_values + row * 2, input + row * 8, 8);
     }
-    {
-        const int8_t *w = weights;
-        LSTMC_OPAQUE(w);
-        const float *start = bias;
-        LSTMC_OPAQUE(start);
-        lstmc_int8_vec sum0_0 = lstmc_int8_zero();
-        lstmc_int8_vec sum1_0 = lstmc_int8_zero();
-        lstmc_int8_vec sum2_0 = lstmc_int8_zero();
-        lstmc_int8_vec sum3_0 = lstmc_int8_zero();
-        lstmc_int8_vec sum4_0 = lstmc_int8_zero();
-        lstmc_int8_vec sum5_0 = lstmc_int8_zero();
-        for (ptrdiff_t k = 0; k < 8; k += 4) {
-            sum0_0 = lstmc_int8_fma(sum0_0, w, int8_rows + k);
-            sum1_0 = lstmc_int8_fma(sum1_0, w, int8_rows + k + 8);
-            sum2_0 = lstmc_int8_fma(sum2_0, w, int8_rows + k + 16);
-            sum3_0 = lstmc_int8_fma(sum3_0, w, int8_rows + k + 24);
-            sum4_0 = lstmc_int8_fma(sum4_0, w, int8_rows + k + 32);
-            sum5_0 = lstmc_int8_fma(sum5_0, w, int8_rows + k + 40);
-            w += 16;
-        }
-        const float *scales = weights_scales;
-        LSTMC_OPAQUE(scales);
-        const float *totals = weights_totals;
-        LSTMC_OPAQUE(totals);
-        const float reach0 = ranges[0];
-        const float centre0 = ranges[1];
-        lstmc_store(output,
-            lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0),
-            lstmc_multiply(lstmc_int8_widen(sum0_0), lstmc_load(scales)), reach0));
-        const float reach1 = ranges[2];
-        const float centre1 = ranges[3];
-        lstmc_store(output + 4,
-            lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre1),
-            lstmc_multiply(lstmc_int8_widen(sum1_0), lstmc_load(scales)), reach1));
-        const float reach2 = ranges[4];
-        const float centre2 = ranges[5];
-        lstmc_store(output + 8,
-            lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre2),
-            lstmc_multiply(lstmc_int8_widen(sum2_0), lstmc_load(scales)), reach2));
-        const float reach3 = ranges[6];
-        const float centre3 = ranges[7];
-        lstmc_store(output + 12,
-            lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre3),
-            lstmc_multiply(lstmc_int8_widen(sum3_0), lstmc_load(scales)), reach3));
-        const float reach4 = ranges[8];
-        const float centre4 = ranges[9];
-        lstmc_store(output + 16,
-            lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre4),
-            lstmc_multiply(lstmc_int8_widen(sum4_0), lstmc_load(scales)), reach4));
-        const float reach5 = ranges[10];
-        const float centre5 = ranges[11];
-        lstmc_store(output + 20,
-            lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre5),
-            lstmc_multiply(lstmc_int8_widen(sum5_0), lstmc_load(scales)), reach5));
-    }
+    lstmc_int8_tile_6x4_centred(output, 4, bias, 0, int8_rows, 8, 8, weights, scales, totals, row_values);
 }
 
 void bytes_reset(bytes_context *context)
@@ -378,8 +639,8 @@ void bytes_reset(bytes_context *context)
 LSTMC_CODE void bytes_run(bytes_context *context, const float *x, float *y0)
 {
     bytes_lstm(x, context->scratch + bytes_at_lstm_output, context->scratch + bytes_at_lstm_gates,
-        context->scratch_int8 + bytes_at_lstm_int8_rows, context->scratch + bytes_at_lstm_ranges, context->scratch + bytes_at_lstm_hidden,
-        context->scratch + bytes_at_lstm_cell);
+        context->scratch_int8 + bytes_at_lstm_int8_rows, context->scratch + bytes_at_lstm_row_values,
+        context->scratch + bytes_at_lstm_output_state, context->scratch + bytes_at_lstm_cell_state);
     bytes_dense(context->scratch + bytes_at_lstm_output, y0, context->scratch_int8 + bytes_at_dense_int8_rows,
-        context->scratch + bytes_at_dense_ranges);
+        context->scratch + bytes_at_dense_row_values);
 }

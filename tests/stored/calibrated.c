@@ -25,6 +25,7 @@ or define LSTMC_PORTABLE for plain C"
 #include "lstmc_activations.h"
 #include "lstmc_burst.h"
 #include "lstmc_dot_helium.h"
+#include "lstmc_fixed_product.h"
 #include "lstmc_fixed_vectors.h"
 #include "lstmc_ints_helium.h"
 #include "lstmc_math.h"
@@ -32,16 +33,16 @@ or define LSTMC_PORTABLE for plain C"
 
 extern LSTMC_HIDDEN const float calibrated_w_lstm_quantize_scale[1];
 extern LSTMC_HIDDEN const int32_t calibrated_w_lstm_quantize_zero_point[1];
+extern LSTMC_HIDDEN const int32_t calibrated_w_lstm_tanh_table[385];
 extern LSTMC_HIDDEN const int8_t calibrated_w_lstm_input_weights[512];
-extern LSTMC_HIDDEN const int32_t calibrated_w_lstm_input_weights_factors[32];
-extern LSTMC_HIDDEN const int32_t calibrated_w_lstm_input_weights_bias[32];
+extern LSTMC_HIDDEN const int32_t calibrated_w_lstm_input_bias[32];
+extern LSTMC_HIDDEN const int32_t calibrated_w_lstm_input_factors[32];
 extern LSTMC_HIDDEN const int8_t calibrated_w_lstm_recurrent_weights[512];
-extern LSTMC_HIDDEN const int32_t calibrated_w_lstm_recurrent_weights_factors[32];
-extern LSTMC_HIDDEN const int32_t calibrated_w_lstm_recurrent_weights_bias[32];
-extern LSTMC_HIDDEN const int32_t calibrated_w_lstm_curve[385];
+extern LSTMC_HIDDEN const int32_t calibrated_w_lstm_recurrent_bias[32];
+extern LSTMC_HIDDEN const int32_t calibrated_w_lstm_recurrent_factors[32];
 extern LSTMC_HIDDEN const int8_t calibrated_w_dense_weights[64];
-extern LSTMC_HIDDEN const int32_t calibrated_w_dense_weights_factors[4];
-extern LSTMC_HIDDEN const int32_t calibrated_w_dense_weights_bias[4];
+extern LSTMC_HIDDEN const int32_t calibrated_w_dense_bias[4];
+extern LSTMC_HIDDEN const int32_t calibrated_w_dense_factors[4];
 extern LSTMC_HIDDEN const float calibrated_w_dense_dequantize_scale[1];
 extern LSTMC_HIDDEN const float calibrated_w_dense_dequantize_zero_point[1];
 
@@ -50,15 +51,76 @@ enum {
     calibrated_at_lstm_quantize_output = 0,
     calibrated_at_lstm_output = 48,
     calibrated_at_lstm_gates = 0,
-    calibrated_at_lstm_bytes = 96,
-    calibrated_at_lstm_dots = 32,
-    calibrated_at_lstm_recurrent = 64,
-    calibrated_at_lstm_hidden = 112,
-    calibrated_at_lstm_cell = 0,
+    calibrated_at_lstm_int8_rows = 96,
+    calibrated_at_lstm_recurrent_sums = 32,
+    calibrated_at_lstm_output_state = 112,
+    calibrated_at_lstm_cell_state = 0,
     calibrated_at_dense_output = 0,
-    calibrated_at_dense_bytes = 32,
-    calibrated_at_dense_dots = 0,
+    calibrated_at_dense_int8_rows = 32,
 };
+
+#ifndef LSTMC_FIXED_INT8_TILE_1X4_TO_INT32
+#define LSTMC_FIXED_INT8_TILE_1X4_TO_INT32
+/* A tile of 1 x 4 results: start + x * weights. */
+LSTMC_INLINE void lstmc_fixed_int8_tile_1x4_to_int32(int32_t *result, const int32_t *start, const int8_t *x, ptrdiff_t x_depth,
+    const int8_t *weights, const int32_t *factors, int gain_shift)
+{
+    const int8_t *w = weights;
+    LSTMC_OPAQUE(w);
+    lstmc_int8_vec sum0_0 = lstmc_int8_zero();
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 64; k += 64) {
+        const lstmc_int8_quad x0 = lstmc_int8_load_quad(x + k);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w, x0, 0);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 64, x0, 1);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 128, x0, 2);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 192, x0, 3);
+        w += 256;
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 64; k < x_depth; k += 16) {
+        sum0_0 = lstmc_int8_fma(sum0_0, w, x + k);
+        w += 64;
+    }
+
+    LSTMC_OPAQUE(start);
+    LSTMC_OPAQUE(factors);
+    lstmc_ints y0_0 = lstmc_shift_plane(sum0_0, gain_shift);
+    y0_0 = lstmc_rescale(y0_0, factors, start);
+    lstmc_ints_store_int32(result, y0_0, 4);
+}
+#endif
+
+#ifndef LSTMC_FIXED_INT8_TILE_1X4_TO_INT8
+#define LSTMC_FIXED_INT8_TILE_1X4_TO_INT8
+/* A tile of 1 x 4 results: start + x * weights. */
+LSTMC_INLINE void lstmc_fixed_int8_tile_1x4_to_int8(int8_t *result, const int32_t *start, const int8_t *x, ptrdiff_t x_depth,
+    const int8_t *weights, const int32_t *factors, int gain_shift, int shift, int zero_point, int low, int high)
+{
+    const int8_t *w = weights;
+    LSTMC_OPAQUE(w);
+    lstmc_int8_vec sum0_0 = lstmc_int8_zero();
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 64; k += 64) {
+        const lstmc_int8_quad x0 = lstmc_int8_load_quad(x + k);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w, x0, 0);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 64, x0, 1);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 128, x0, 2);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 192, x0, 3);
+        w += 256;
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 64; k < x_depth; k += 16) {
+        sum0_0 = lstmc_int8_fma(sum0_0, w, x + k);
+        w += 64;
+    }
+
+    LSTMC_OPAQUE(start);
+    LSTMC_OPAQUE(factors);
+    lstmc_ints y0_0 = lstmc_shift_plane(sum0_0, gain_shift);
+    y0_0 = lstmc_rescale(y0_0, factors, start);
+    y0_0 = lstmc_ints_narrow(y0_0, shift, zero_point, low, high);
+    lstmc_ints_store_int8(result, y0_0, 4);
+}
+#endif
 
 /* lstm.quantize: quantize to int8 [1, 6, 8] */
 LSTMC_LAYER void calibrated_lstm_quantize(const float *input, int8_t *output)
@@ -75,133 +137,75 @@ LSTMC_LAYER void calibrated_lstm_quantize(const float *input, int8_t *output)
 }
 
 /* lstm: LSTM, inputs 8, cells 8, steps 6, batch 1 */
-LSTMC_LAYER void calibrated_lstm(const int8_t *input, int8_t *output, int32_t *gates, int8_t *bytes, int32_t *dots, int32_t *recurrent,
-    int8_t *hidden, int16_t *cell)
+LSTMC_LAYER void calibrated_lstm(const int8_t *input, int8_t *output, int32_t *gates, int8_t *int8_rows, int32_t *recurrent_sums,
+    int8_t *output_state, int16_t *cell_state)
 {
+    const int32_t *const tanh_table = calibrated_w_lstm_tanh_table;
     const int8_t *const input_weights = calibrated_w_lstm_input_weights;
-    const int32_t *const input_weights_factors = calibrated_w_lstm_input_weights_factors;
-    const int32_t *const input_weights_bias = calibrated_w_lstm_input_weights_bias;
+    const int32_t *const input_bias = calibrated_w_lstm_input_bias;
+    const int32_t *const input_factors = calibrated_w_lstm_input_factors;
     const int8_t *const recurrent_weights = calibrated_w_lstm_recurrent_weights;
-    const int32_t *const recurrent_weights_factors = calibrated_w_lstm_recurrent_weights_factors;
-    const int32_t *const recurrent_weights_bias = calibrated_w_lstm_recurrent_weights_bias;
-    const int32_t *const curve = calibrated_w_lstm_curve;
+    const int32_t *const recurrent_bias = calibrated_w_lstm_recurrent_bias;
+    const int32_t *const recurrent_factors = calibrated_w_lstm_recurrent_factors;
 
-    memset(hidden, -40, 8 * sizeof *hidden);
-    memset(cell, 0, 8 * sizeof *cell);
+    memset(output_state, -40, 8 * sizeof *output_state);
+    memset(cell_state, 0, 8 * sizeof *cell_state);
     for (ptrdiff_t step = 0; step < 6; step++) {
-        int16_t *const c = cell;
-
-        /* The gates' sums, gate after gate: input, forget, cell, output. */
-        memcpy(bytes, input + step * 8, 8);
+        int32_t *const sums = gates; /* input, forget, cell, output */
+        /* The gates' input sums. */
+        memcpy(int8_rows, input + step * 8, 8);
         for (ptrdiff_t column = 0; column < 32; column += 4) {
-            const int8_t *w = input_weights + column * 16;
-            LSTMC_OPAQUE(w);
-            lstmc_int8_vec sum0_0 = lstmc_int8_zero();
-            sum0_0 = lstmc_int8_fma(sum0_0, w, bytes);
-            w += 64;
-            lstmc_int8_store_sums(dots + column, sum0_0);
+            lstmc_fixed_int8_tile_1x4_to_int32(sums + column, input_bias + column, int8_rows, 16, input_weights + column * 16,
+                input_factors + column, 2);
         }
-        /* No input takes these sums beyond 546575. */
-        for (ptrdiff_t j = 0; j < 32; j += 16) {
-            lstmc_ints sum0 = lstmc_ints_shift(lstmc_ints_load_int32(dots + j, 4), 2);
-            sum0 = lstmc_ints_multiply_high(sum0, lstmc_ints_load_int32(input_weights_factors + j, 4));
-            sum0 = lstmc_ints_add(sum0, lstmc_ints_load_int32(input_weights_bias + j, 4));
-            lstmc_ints sum1 = lstmc_ints_shift(lstmc_ints_load_int32(dots + j + 4, 4), 2);
-            sum1 = lstmc_ints_multiply_high(sum1, lstmc_ints_load_int32(input_weights_factors + j + 4, 4));
-            sum1 = lstmc_ints_add(sum1, lstmc_ints_load_int32(input_weights_bias + j + 4, 4));
-            lstmc_ints sum2 = lstmc_ints_shift(lstmc_ints_load_int32(dots + j + 8, 4), 2);
-            sum2 = lstmc_ints_multiply_high(sum2, lstmc_ints_load_int32(input_weights_factors + j + 8, 4));
-            sum2 = lstmc_ints_add(sum2, lstmc_ints_load_int32(input_weights_bias + j + 8, 4));
-            lstmc_ints sum3 = lstmc_ints_shift(lstmc_ints_load_int32(dots + j + 12, 4), 2);
-            sum3 = lstmc_ints_multiply_high(sum3, lstmc_ints_load_int32(input_weights_factors + j + 12, 4));
-            sum3 = lstmc_ints_add(sum3, lstmc_ints_load_int32(input_weights_bias + j + 12, 4));
-            lstmc_ints_store_int32(gates + j, sum0, 4);
-            lstmc_ints_store_int32(gates + j + 4, sum1, 4);
-            lstmc_ints_store_int32(gates + j + 8, sum2, 4);
-            lstmc_ints_store_int32(gates + j + 12, sum3, 4);
-        }
-        memcpy(bytes, hidden, 8);
+        /* The gates' recurrent sums. */
+        memcpy(int8_rows, output_state, 8);
         for (ptrdiff_t column = 0; column < 32; column += 4) {
-            const int8_t *w = recurrent_weights + column * 16;
-            LSTMC_OPAQUE(w);
-            lstmc_int8_vec sum0_0 = lstmc_int8_zero();
-            sum0_0 = lstmc_int8_fma(sum0_0, w, bytes);
-            w += 64;
-            lstmc_int8_store_sums(dots + column, sum0_0);
-        }
-        /* No input takes these sums beyond 329719. */
-        for (ptrdiff_t j = 0; j < 32; j += 16) {
-            lstmc_ints sum0 = lstmc_ints_shift(lstmc_ints_load_int32(dots + j, 4), 1);
-            sum0 = lstmc_ints_multiply_high(sum0, lstmc_ints_load_int32(recurrent_weights_factors + j, 4));
-            sum0 = lstmc_ints_add(sum0, lstmc_ints_load_int32(recurrent_weights_bias + j, 4));
-            lstmc_ints sum1 = lstmc_ints_shift(lstmc_ints_load_int32(dots + j + 4, 4), 1);
-            sum1 = lstmc_ints_multiply_high(sum1, lstmc_ints_load_int32(recurrent_weights_factors + j + 4, 4));
-            sum1 = lstmc_ints_add(sum1, lstmc_ints_load_int32(recurrent_weights_bias + j + 4, 4));
-            lstmc_ints sum2 = lstmc_ints_shift(lstmc_ints_load_int32(dots + j + 8, 4), 1);
-            sum2 = lstmc_ints_multiply_high(sum2, lstmc_ints_load_int32(recurrent_weights_factors + j + 8, 4));
-            sum2 = lstmc_ints_add(sum2, lstmc_ints_load_int32(recurrent_weights_bias + j + 8, 4));
-            lstmc_ints sum3 = lstmc_ints_shift(lstmc_ints_load_int32(dots + j + 12, 4), 1);
-            sum3 = lstmc_ints_multiply_high(sum3, lstmc_ints_load_int32(recurrent_weights_factors + j + 12, 4));
-            sum3 = lstmc_ints_add(sum3, lstmc_ints_load_int32(recurrent_weights_bias + j + 12, 4));
-            lstmc_ints_store_int32(recurrent + j, sum0, 4);
-            lstmc_ints_store_int32(recurrent + j + 4, sum1, 4);
-            lstmc_ints_store_int32(recurrent + j + 8, sum2, 4);
-            lstmc_ints_store_int32(recurrent + j + 12, sum3, 4);
+            lstmc_fixed_int8_tile_1x4_to_int32(recurrent_sums + column, recurrent_bias + column, int8_rows, 16,
+                recurrent_weights + column * 16, recurrent_factors + column, 1);
         }
 
-        /* The new cell, with 13 fraction bits: c = forget * c + input * cell. */
+        /* The new cell state, with 13 fraction bits: c = forget * c + input * cell. No input takes a sum beyond 876295. */
         for (ptrdiff_t j = 0; j < 8; j += 4) {
-            lstmc_ints input_sum = lstmc_ints_load_int32(gates + j, 4);
-            input_sum = lstmc_ints_add(input_sum, lstmc_ints_load_int32(recurrent + j, 4));
-            const lstmc_ints input_gate = lstmc_fixed_sigmoid(curve, input_sum, 16, 786432);
-            lstmc_ints forget_sum = lstmc_ints_load_int32(gates + j + 8, 4);
-            forget_sum = lstmc_ints_add(forget_sum, lstmc_ints_load_int32(recurrent + j + 8, 4));
-            const lstmc_ints forget_gate = lstmc_fixed_sigmoid(curve, forget_sum, 16, 786432);
-            lstmc_ints cell_sum = lstmc_ints_load_int32(gates + j + 16, 4);
-            cell_sum = lstmc_ints_add(cell_sum, lstmc_ints_load_int32(recurrent + j + 16, 4));
-            const lstmc_ints cell_gate = lstmc_fixed_tanh(curve, cell_sum, 16, 393216);
-            const lstmc_ints kept = lstmc_ints_multiply(forget_gate, lstmc_ints_load_int16(c + j, 4));
+            lstmc_ints input_gate = lstmc_ints_load_int32(sums + j, 4);
+            input_gate = lstmc_ints_add(input_gate, lstmc_ints_load_int32(recurrent_sums + j, 4));
+            input_gate = lstmc_fixed_sigmoid(tanh_table, input_gate, 16, 786432);
+            lstmc_ints forget_gate = lstmc_ints_load_int32(sums + j + 8, 4);
+            forget_gate = lstmc_ints_add(forget_gate, lstmc_ints_load_int32(recurrent_sums + j + 8, 4));
+            forget_gate = lstmc_fixed_sigmoid(tanh_table, forget_gate, 16, 786432);
+            lstmc_ints cell_gate = lstmc_ints_load_int32(sums + j + 16, 4);
+            cell_gate = lstmc_ints_add(cell_gate, lstmc_ints_load_int32(recurrent_sums + j + 16, 4));
+            cell_gate = lstmc_fixed_tanh(tanh_table, cell_gate, 16, 393216);
+            const lstmc_ints kept = lstmc_ints_multiply(forget_gate, lstmc_ints_load_int16(cell_state + j, 4));
             const lstmc_ints admitted = lstmc_ints_round(lstmc_ints_multiply(input_gate, cell_gate), 2);
-            lstmc_ints_store_int16(c + j, lstmc_ints_narrow(lstmc_ints_add(kept, admitted), 15, 0, -32768, 32767), 4);
+            const lstmc_ints c = lstmc_ints_narrow(lstmc_ints_add(kept, admitted), 15, 0, -32768, 32767);
+            lstmc_ints_store_int16(cell_state + j, c, 4);
         }
 
-        /* Its output: h = output * tanh(c). */
+        /* The output: h = output * tanh(c). */
         for (ptrdiff_t j = 0; j < 8; j += 4) {
-            lstmc_ints output_sum = lstmc_ints_load_int32(gates + j + 24, 4);
-            output_sum = lstmc_ints_add(output_sum, lstmc_ints_load_int32(recurrent + j + 24, 4));
-            const lstmc_ints output_gate = lstmc_fixed_sigmoid(curve, output_sum, 16, 786432);
-            const lstmc_ints squashed = lstmc_fixed_tanh(curve, lstmc_ints_load_int16(c + j, 4), 13, 49152);
-            const lstmc_ints h = lstmc_ints_gain(lstmc_ints_multiply(output_gate, squashed), 1015180628, 0);
-            lstmc_ints_store_int8(hidden + j, lstmc_ints_narrow(h, 21, -40, -128, 127), 4);
+            lstmc_ints output_gate = lstmc_ints_load_int32(sums + j + 24, 4);
+            output_gate = lstmc_ints_add(output_gate, lstmc_ints_load_int32(recurrent_sums + j + 24, 4));
+            output_gate = lstmc_fixed_sigmoid(tanh_table, output_gate, 16, 786432);
+            lstmc_ints h = lstmc_fixed_tanh(tanh_table, lstmc_ints_load_int16(cell_state + j, 4), 13, 49152);
+            h = lstmc_ints_gain(lstmc_ints_multiply(output_gate, h), 1015180628, 0);
+            h = lstmc_ints_narrow(h, 21, -40, -128, 127);
+            lstmc_ints_store_int8(output_state + j, h, 4);
+            lstmc_ints_store_int8(output + step * 8 + j, h, 4);
         }
-        memcpy(output + step * 8, hidden, 8 * sizeof *output);
     }
 }
 
 /* dense: integer fully connected, 6 x 8 to 4 units */
-LSTMC_LAYER void calibrated_dense(const int8_t *input, int8_t *output, int8_t *bytes, int32_t *dots)
+LSTMC_LAYER void calibrated_dense(const int8_t *input, int8_t *output, int8_t *int8_rows)
 {
     const int8_t *const weights = calibrated_w_dense_weights;
-    const int32_t *const weights_factors = calibrated_w_dense_weights_factors;
-    const int32_t *const weights_bias = calibrated_w_dense_weights_bias;
+    const int32_t *const bias = calibrated_w_dense_bias;
+    const int32_t *const factors = calibrated_w_dense_factors;
 
-    for (ptrdiff_t r = 0; r < 6; r++) {
-        memcpy(bytes, input + r * 8, 8);
-        {
-            const int8_t *w = weights;
-            LSTMC_OPAQUE(w);
-            lstmc_int8_vec sum0_0 = lstmc_int8_zero();
-            sum0_0 = lstmc_int8_fma(sum0_0, w, bytes);
-            w += 64;
-            lstmc_int8_store_sums(dots, sum0_0);
-        }
-        /* No input takes these sums beyond 199413. */
-        {
-            lstmc_ints sum0 = lstmc_ints_shift(lstmc_ints_load_int32(dots, 4), 1);
-            sum0 = lstmc_ints_multiply_high(sum0, lstmc_ints_load_int32(weights_factors, 4));
-            sum0 = lstmc_ints_add(sum0, lstmc_ints_load_int32(weights_bias, 4));
-            lstmc_ints_store_int8(output + r * 4, lstmc_ints_narrow(sum0, 8, -37, -128, 127), 4);
-        }
+    for (ptrdiff_t band = 0; band < 6; band++) {
+        memcpy(int8_rows, input + band * 8, 8);
+        lstmc_fixed_int8_tile_1x4_to_int8(output + band * 4, bias, int8_rows, 16, weights, factors, 1, 8, -37, -128, 127);
     }
 }
 
@@ -228,11 +232,11 @@ LSTMC_CODE void calibrated_run(calibrated_context *context, const float *x, floa
 {
     calibrated_lstm_quantize(x, context->scratch_int8 + calibrated_at_lstm_quantize_output);
     calibrated_lstm(context->scratch_int8 + calibrated_at_lstm_quantize_output, context->scratch_int8 + calibrated_at_lstm_output,
-        context->scratch_int32 + calibrated_at_lstm_gates, context->scratch_int8 + calibrated_at_lstm_bytes,
-        context->scratch_int32 + calibrated_at_lstm_dots, context->scratch_int32 + calibrated_at_lstm_recurrent,
-        context->scratch_int8 + calibrated_at_lstm_hidden, context->scratch_int16 + calibrated_at_lstm_cell);
+        context->scratch_int32 + calibrated_at_lstm_gates, context->scratch_int8 + calibrated_at_lstm_int8_rows,
+        context->scratch_int32 + calibrated_at_lstm_recurrent_sums, context->scratch_int8 + calibrated_at_lstm_output_state,
+        context->scratch_int16 + calibrated_at_lstm_cell_state);
     calibrated_dense(context->scratch_int8 + calibrated_at_lstm_output, context->scratch_int8 + calibrated_at_dense_output,
-        context->scratch_int8 + calibrated_at_dense_bytes, context->scratch_int32 + calibrated_at_dense_dots);
+        context->scratch_int8 + calibrated_at_dense_int8_rows);
     calibrated_dense_dequantize(context->scratch_int8 + calibrated_at_dense_output, y0);
 }
 
@@ -240,10 +244,10 @@ LSTMC_CODE void calibrated_run_quantized(calibrated_context *context, const int8
 {
     memcpy(context->scratch_int8 + calibrated_at_lstm_quantize_output, x, CALIBRATED_X_SIZE * sizeof *x);
     calibrated_lstm(context->scratch_int8 + calibrated_at_lstm_quantize_output, context->scratch_int8 + calibrated_at_lstm_output,
-        context->scratch_int32 + calibrated_at_lstm_gates, context->scratch_int8 + calibrated_at_lstm_bytes,
-        context->scratch_int32 + calibrated_at_lstm_dots, context->scratch_int32 + calibrated_at_lstm_recurrent,
-        context->scratch_int8 + calibrated_at_lstm_hidden, context->scratch_int16 + calibrated_at_lstm_cell);
+        context->scratch_int32 + calibrated_at_lstm_gates, context->scratch_int8 + calibrated_at_lstm_int8_rows,
+        context->scratch_int32 + calibrated_at_lstm_recurrent_sums, context->scratch_int8 + calibrated_at_lstm_output_state,
+        context->scratch_int16 + calibrated_at_lstm_cell_state);
     calibrated_dense(context->scratch_int8 + calibrated_at_lstm_output, context->scratch_int8 + calibrated_at_dense_output,
-        context->scratch_int8 + calibrated_at_dense_bytes, context->scratch_int32 + calibrated_at_dense_dots);
+        context->scratch_int8 + calibrated_at_dense_int8_rows);
     memcpy(y0, context->scratch_int8 + calibrated_at_dense_output, CALIBRATED_Y0_SIZE * sizeof *y0);
 }

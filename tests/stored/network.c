@@ -25,6 +25,7 @@
 #include "lstmc_burst.h"
 #include "lstmc_cell.h"
 #include "lstmc_elementwise.h"
+#include "lstmc_f32.h"
 #include "lstmc_fold.h"
 #include "lstmc_math.h"
 #include "lstmc_normalize.h"
@@ -32,11 +33,11 @@
 
 extern LSTMC_HIDDEN const float network_w_conv_weights[96];
 extern LSTMC_HIDDEN const float network_w_conv_bias[8];
-extern LSTMC_HIDDEN const float network_w_lstm_bias[32];
 extern LSTMC_HIDDEN const float network_w_lstm_input_weights[256];
+extern LSTMC_HIDDEN const float network_w_lstm_input_bias[32];
 extern LSTMC_HIDDEN const float network_w_lstm_recurrent_weights[256];
 extern LSTMC_HIDDEN const float network_w_dense_weights[32];
-extern LSTMC_HIDDEN const float network_w_dense_bias[3];
+extern LSTMC_HIDDEN const float network_w_dense_bias[4];
 
 /* Where each array starts in the scratch of its type. Those that never live together overlap. */
 enum {
@@ -45,12 +46,432 @@ enum {
     network_at_pool_output = 128,
     network_at_lstm_output = 160,
     network_at_lstm_gates = 0,
-    network_at_lstm_hidden = 192,
-    network_at_lstm_cell = 200,
+    network_at_lstm_output_state = 192,
+    network_at_lstm_cell_state = 200,
     network_at_layer_norm_output = 160,
     network_at_reduce_output = 0,
     network_at_dense_output = 8,
 };
+
+#ifndef LSTMC_F32_TILE_8X8_RELU
+#define LSTMC_F32_TILE_8X8_RELU
+/* A tile of 8 x 8 results: start + x * weights. */
+LSTMC_INLINE void lstmc_f32_tile_8x8_relu(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
+    const float *x, ptrdiff_t x_stride, ptrdiff_t x_depth, const float *weights)
+{
+    const float *w = weights;
+    LSTMC_OPAQUE(w);
+    LSTMC_OPAQUE(start);
+    lstmc_f32_vec sum0_0 = lstmc_load(start);
+    lstmc_f32_vec sum0_1 = lstmc_load(start + 4);
+    lstmc_f32_vec sum1_0 = lstmc_load(start + start_stride);
+    lstmc_f32_vec sum1_1 = lstmc_load(start + start_stride + 4);
+    lstmc_f32_vec sum2_0 = lstmc_load(start + start_stride * 2);
+    lstmc_f32_vec sum2_1 = lstmc_load(start + start_stride * 2 + 4);
+    lstmc_f32_vec sum3_0 = lstmc_load(start + start_stride * 3);
+    lstmc_f32_vec sum3_1 = lstmc_load(start + start_stride * 3 + 4);
+    lstmc_f32_vec sum4_0 = lstmc_load(start + start_stride * 4);
+    lstmc_f32_vec sum4_1 = lstmc_load(start + start_stride * 4 + 4);
+    lstmc_f32_vec sum5_0 = lstmc_load(start + start_stride * 5);
+    lstmc_f32_vec sum5_1 = lstmc_load(start + start_stride * 5 + 4);
+    lstmc_f32_vec sum6_0 = lstmc_load(start + start_stride * 6);
+    lstmc_f32_vec sum6_1 = lstmc_load(start + start_stride * 6 + 4);
+    lstmc_f32_vec sum7_0 = lstmc_load(start + start_stride * 7);
+    lstmc_f32_vec sum7_1 = lstmc_load(start + start_stride * 7 + 4);
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 4; k += 4) {
+        const lstmc_f32_quad x0 = lstmc_f32_load_quad(x + k);
+        const lstmc_f32_quad x1 = lstmc_f32_load_quad(x + k + x_stride);
+        const lstmc_f32_quad x2 = lstmc_f32_load_quad(x + k + x_stride * 2);
+        const lstmc_f32_quad x3 = lstmc_f32_load_quad(x + k + x_stride * 3);
+        const lstmc_f32_quad x4 = lstmc_f32_load_quad(x + k + x_stride * 4);
+        const lstmc_f32_quad x5 = lstmc_f32_load_quad(x + k + x_stride * 5);
+        const lstmc_f32_quad x6 = lstmc_f32_load_quad(x + k + x_stride * 6);
+        const lstmc_f32_quad x7 = lstmc_f32_load_quad(x + k + x_stride * 7);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w), x0, 0);
+        sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_load(w), x1, 0);
+        sum2_0 = LSTMC_F32_FMA_QUAD(sum2_0, lstmc_load(w), x2, 0);
+        sum3_0 = LSTMC_F32_FMA_QUAD(sum3_0, lstmc_load(w), x3, 0);
+        sum4_0 = LSTMC_F32_FMA_QUAD(sum4_0, lstmc_load(w), x4, 0);
+        sum5_0 = LSTMC_F32_FMA_QUAD(sum5_0, lstmc_load(w), x5, 0);
+        sum6_0 = LSTMC_F32_FMA_QUAD(sum6_0, lstmc_load(w), x6, 0);
+        sum7_0 = LSTMC_F32_FMA_QUAD(sum7_0, lstmc_load(w), x7, 0);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 4), x0, 0);
+        sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_load(w + 4), x1, 0);
+        sum2_1 = LSTMC_F32_FMA_QUAD(sum2_1, lstmc_load(w + 4), x2, 0);
+        sum3_1 = LSTMC_F32_FMA_QUAD(sum3_1, lstmc_load(w + 4), x3, 0);
+        sum4_1 = LSTMC_F32_FMA_QUAD(sum4_1, lstmc_load(w + 4), x4, 0);
+        sum5_1 = LSTMC_F32_FMA_QUAD(sum5_1, lstmc_load(w + 4), x5, 0);
+        sum6_1 = LSTMC_F32_FMA_QUAD(sum6_1, lstmc_load(w + 4), x6, 0);
+        sum7_1 = LSTMC_F32_FMA_QUAD(sum7_1, lstmc_load(w + 4), x7, 0);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 8), x0, 1);
+        sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_load(w + 8), x1, 1);
+        sum2_0 = LSTMC_F32_FMA_QUAD(sum2_0, lstmc_load(w + 8), x2, 1);
+        sum3_0 = LSTMC_F32_FMA_QUAD(sum3_0, lstmc_load(w + 8), x3, 1);
+        sum4_0 = LSTMC_F32_FMA_QUAD(sum4_0, lstmc_load(w + 8), x4, 1);
+        sum5_0 = LSTMC_F32_FMA_QUAD(sum5_0, lstmc_load(w + 8), x5, 1);
+        sum6_0 = LSTMC_F32_FMA_QUAD(sum6_0, lstmc_load(w + 8), x6, 1);
+        sum7_0 = LSTMC_F32_FMA_QUAD(sum7_0, lstmc_load(w + 8), x7, 1);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 12), x0, 1);
+        sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_load(w + 12), x1, 1);
+        sum2_1 = LSTMC_F32_FMA_QUAD(sum2_1, lstmc_load(w + 12), x2, 1);
+        sum3_1 = LSTMC_F32_FMA_QUAD(sum3_1, lstmc_load(w + 12), x3, 1);
+        sum4_1 = LSTMC_F32_FMA_QUAD(sum4_1, lstmc_load(w + 12), x4, 1);
+        sum5_1 = LSTMC_F32_FMA_QUAD(sum5_1, lstmc_load(w + 12), x5, 1);
+        sum6_1 = LSTMC_F32_FMA_QUAD(sum6_1, lstmc_load(w + 12), x6, 1);
+        sum7_1 = LSTMC_F32_FMA_QUAD(sum7_1, lstmc_load(w + 12), x7, 1);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 16), x0, 2);
+        sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_load(w + 16), x1, 2);
+        sum2_0 = LSTMC_F32_FMA_QUAD(sum2_0, lstmc_load(w + 16), x2, 2);
+        sum3_0 = LSTMC_F32_FMA_QUAD(sum3_0, lstmc_load(w + 16), x3, 2);
+        sum4_0 = LSTMC_F32_FMA_QUAD(sum4_0, lstmc_load(w + 16), x4, 2);
+        sum5_0 = LSTMC_F32_FMA_QUAD(sum5_0, lstmc_load(w + 16), x5, 2);
+        sum6_0 = LSTMC_F32_FMA_QUAD(sum6_0, lstmc_load(w + 16), x6, 2);
+        sum7_0 = LSTMC_F32_FMA_QUAD(sum7_0, lstmc_load(w + 16), x7, 2);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 20), x0, 2);
+        sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_load(w + 20), x1, 2);
+        sum2_1 = LSTMC_F32_FMA_QUAD(sum2_1, lstmc_load(w + 20), x2, 2);
+        sum3_1 = LSTMC_F32_FMA_QUAD(sum3_1, lstmc_load(w + 20), x3, 2);
+        sum4_1 = LSTMC_F32_FMA_QUAD(sum4_1, lstmc_load(w + 20), x4, 2);
+        sum5_1 = LSTMC_F32_FMA_QUAD(sum5_1, lstmc_load(w + 20), x5, 2);
+        sum6_1 = LSTMC_F32_FMA_QUAD(sum6_1, lstmc_load(w + 20), x6, 2);
+        sum7_1 = LSTMC_F32_FMA_QUAD(sum7_1, lstmc_load(w + 20), x7, 2);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 24), x0, 3);
+        sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_load(w + 24), x1, 3);
+        sum2_0 = LSTMC_F32_FMA_QUAD(sum2_0, lstmc_load(w + 24), x2, 3);
+        sum3_0 = LSTMC_F32_FMA_QUAD(sum3_0, lstmc_load(w + 24), x3, 3);
+        sum4_0 = LSTMC_F32_FMA_QUAD(sum4_0, lstmc_load(w + 24), x4, 3);
+        sum5_0 = LSTMC_F32_FMA_QUAD(sum5_0, lstmc_load(w + 24), x5, 3);
+        sum6_0 = LSTMC_F32_FMA_QUAD(sum6_0, lstmc_load(w + 24), x6, 3);
+        sum7_0 = LSTMC_F32_FMA_QUAD(sum7_0, lstmc_load(w + 24), x7, 3);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 28), x0, 3);
+        sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_load(w + 28), x1, 3);
+        sum2_1 = LSTMC_F32_FMA_QUAD(sum2_1, lstmc_load(w + 28), x2, 3);
+        sum3_1 = LSTMC_F32_FMA_QUAD(sum3_1, lstmc_load(w + 28), x3, 3);
+        sum4_1 = LSTMC_F32_FMA_QUAD(sum4_1, lstmc_load(w + 28), x4, 3);
+        sum5_1 = LSTMC_F32_FMA_QUAD(sum5_1, lstmc_load(w + 28), x5, 3);
+        sum6_1 = LSTMC_F32_FMA_QUAD(sum6_1, lstmc_load(w + 28), x6, 3);
+        sum7_1 = LSTMC_F32_FMA_QUAD(sum7_1, lstmc_load(w + 28), x7, 3);
+        w += 32;
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 4; k < x_depth; k += 1) {
+        sum0_0 = lstmc_f32_fma(sum0_0, lstmc_load(w), x + k);
+        sum1_0 = lstmc_f32_fma(sum1_0, lstmc_load(w), x + k + x_stride);
+        sum2_0 = lstmc_f32_fma(sum2_0, lstmc_load(w), x + k + x_stride * 2);
+        sum3_0 = lstmc_f32_fma(sum3_0, lstmc_load(w), x + k + x_stride * 3);
+        sum4_0 = lstmc_f32_fma(sum4_0, lstmc_load(w), x + k + x_stride * 4);
+        sum5_0 = lstmc_f32_fma(sum5_0, lstmc_load(w), x + k + x_stride * 5);
+        sum6_0 = lstmc_f32_fma(sum6_0, lstmc_load(w), x + k + x_stride * 6);
+        sum7_0 = lstmc_f32_fma(sum7_0, lstmc_load(w), x + k + x_stride * 7);
+        sum0_1 = lstmc_f32_fma(sum0_1, lstmc_load(w + 4), x + k);
+        sum1_1 = lstmc_f32_fma(sum1_1, lstmc_load(w + 4), x + k + x_stride);
+        sum2_1 = lstmc_f32_fma(sum2_1, lstmc_load(w + 4), x + k + x_stride * 2);
+        sum3_1 = lstmc_f32_fma(sum3_1, lstmc_load(w + 4), x + k + x_stride * 3);
+        sum4_1 = lstmc_f32_fma(sum4_1, lstmc_load(w + 4), x + k + x_stride * 4);
+        sum5_1 = lstmc_f32_fma(sum5_1, lstmc_load(w + 4), x + k + x_stride * 5);
+        sum6_1 = lstmc_f32_fma(sum6_1, lstmc_load(w + 4), x + k + x_stride * 6);
+        sum7_1 = lstmc_f32_fma(sum7_1, lstmc_load(w + 4), x + k + x_stride * 7);
+        w += 8;
+    }
+
+    lstmc_vec y0_0 = sum0_0;
+    lstmc_store(result, lstmc_relu(y0_0));
+    lstmc_vec y0_1 = sum0_1;
+    lstmc_store(result + 4, lstmc_relu(y0_1));
+    lstmc_vec y1_0 = sum1_0;
+    lstmc_store(result + result_stride, lstmc_relu(y1_0));
+    lstmc_vec y1_1 = sum1_1;
+    lstmc_store(result + result_stride + 4, lstmc_relu(y1_1));
+    lstmc_vec y2_0 = sum2_0;
+    lstmc_store(result + result_stride * 2, lstmc_relu(y2_0));
+    lstmc_vec y2_1 = sum2_1;
+    lstmc_store(result + result_stride * 2 + 4, lstmc_relu(y2_1));
+    lstmc_vec y3_0 = sum3_0;
+    lstmc_store(result + result_stride * 3, lstmc_relu(y3_0));
+    lstmc_vec y3_1 = sum3_1;
+    lstmc_store(result + result_stride * 3 + 4, lstmc_relu(y3_1));
+    lstmc_vec y4_0 = sum4_0;
+    lstmc_store(result + result_stride * 4, lstmc_relu(y4_0));
+    lstmc_vec y4_1 = sum4_1;
+    lstmc_store(result + result_stride * 4 + 4, lstmc_relu(y4_1));
+    lstmc_vec y5_0 = sum5_0;
+    lstmc_store(result + result_stride * 5, lstmc_relu(y5_0));
+    lstmc_vec y5_1 = sum5_1;
+    lstmc_store(result + result_stride * 5 + 4, lstmc_relu(y5_1));
+    lstmc_vec y6_0 = sum6_0;
+    lstmc_store(result + result_stride * 6, lstmc_relu(y6_0));
+    lstmc_vec y6_1 = sum6_1;
+    lstmc_store(result + result_stride * 6 + 4, lstmc_relu(y6_1));
+    lstmc_vec y7_0 = sum7_0;
+    lstmc_store(result + result_stride * 7, lstmc_relu(y7_0));
+    lstmc_vec y7_1 = sum7_1;
+    lstmc_store(result + result_stride * 7 + 4, lstmc_relu(y7_1));
+}
+#endif
+
+#ifndef LSTMC_F32_TILE_4X16
+#define LSTMC_F32_TILE_4X16
+/* A tile of 4 x 16 results: start + x * weights. */
+LSTMC_INLINE void lstmc_f32_tile_4x16(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride, const float *x,
+    ptrdiff_t x_stride, ptrdiff_t x_depth, const float *weights)
+{
+    const float *w = weights;
+    LSTMC_OPAQUE(w);
+    LSTMC_OPAQUE(start);
+    lstmc_f32_vec sum0_0 = lstmc_load(start);
+    lstmc_f32_vec sum0_1 = lstmc_load(start + 4);
+    lstmc_f32_vec sum0_2 = lstmc_load(start + 8);
+    lstmc_f32_vec sum0_3 = lstmc_load(start + 12);
+    lstmc_f32_vec sum1_0 = lstmc_load(start + start_stride);
+    lstmc_f32_vec sum1_1 = lstmc_load(start + start_stride + 4);
+    lstmc_f32_vec sum1_2 = lstmc_load(start + start_stride + 8);
+    lstmc_f32_vec sum1_3 = lstmc_load(start + start_stride + 12);
+    lstmc_f32_vec sum2_0 = lstmc_load(start + start_stride * 2);
+    lstmc_f32_vec sum2_1 = lstmc_load(start + start_stride * 2 + 4);
+    lstmc_f32_vec sum2_2 = lstmc_load(start + start_stride * 2 + 8);
+    lstmc_f32_vec sum2_3 = lstmc_load(start + start_stride * 2 + 12);
+    lstmc_f32_vec sum3_0 = lstmc_load(start + start_stride * 3);
+    lstmc_f32_vec sum3_1 = lstmc_load(start + start_stride * 3 + 4);
+    lstmc_f32_vec sum3_2 = lstmc_load(start + start_stride * 3 + 8);
+    lstmc_f32_vec sum3_3 = lstmc_load(start + start_stride * 3 + 12);
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 4; k += 4) {
+        const lstmc_f32_quad x0 = lstmc_f32_load_quad(x + k);
+        const lstmc_f32_quad x1 = lstmc_f32_load_quad(x + k + x_stride);
+        const lstmc_f32_quad x2 = lstmc_f32_load_quad(x + k + x_stride * 2);
+        const lstmc_f32_quad x3 = lstmc_f32_load_quad(x + k + x_stride * 3);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w), x0, 0);
+        sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_load(w), x1, 0);
+        sum2_0 = LSTMC_F32_FMA_QUAD(sum2_0, lstmc_load(w), x2, 0);
+        sum3_0 = LSTMC_F32_FMA_QUAD(sum3_0, lstmc_load(w), x3, 0);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 4), x0, 0);
+        sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_load(w + 4), x1, 0);
+        sum2_1 = LSTMC_F32_FMA_QUAD(sum2_1, lstmc_load(w + 4), x2, 0);
+        sum3_1 = LSTMC_F32_FMA_QUAD(sum3_1, lstmc_load(w + 4), x3, 0);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 8), x0, 0);
+        sum1_2 = LSTMC_F32_FMA_QUAD(sum1_2, lstmc_load(w + 8), x1, 0);
+        sum2_2 = LSTMC_F32_FMA_QUAD(sum2_2, lstmc_load(w + 8), x2, 0);
+        sum3_2 = LSTMC_F32_FMA_QUAD(sum3_2, lstmc_load(w + 8), x3, 0);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 12), x0, 0);
+        sum1_3 = LSTMC_F32_FMA_QUAD(sum1_3, lstmc_load(w + 12), x1, 0);
+        sum2_3 = LSTMC_F32_FMA_QUAD(sum2_3, lstmc_load(w + 12), x2, 0);
+        sum3_3 = LSTMC_F32_FMA_QUAD(sum3_3, lstmc_load(w + 12), x3, 0);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 16), x0, 1);
+        sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_load(w + 16), x1, 1);
+        sum2_0 = LSTMC_F32_FMA_QUAD(sum2_0, lstmc_load(w + 16), x2, 1);
+        sum3_0 = LSTMC_F32_FMA_QUAD(sum3_0, lstmc_load(w + 16), x3, 1);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 20), x0, 1);
+        sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_load(w + 20), x1, 1);
+        sum2_1 = LSTMC_F32_FMA_QUAD(sum2_1, lstmc_load(w + 20), x2, 1);
+        sum3_1 = LSTMC_F32_FMA_QUAD(sum3_1, lstmc_load(w + 20), x3, 1);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 24), x0, 1);
+        sum1_2 = LSTMC_F32_FMA_QUAD(sum1_2, lstmc_load(w + 24), x1, 1);
+        sum2_2 = LSTMC_F32_FMA_QUAD(sum2_2, lstmc_load(w + 24), x2, 1);
+        sum3_2 = LSTMC_F32_FMA_QUAD(sum3_2, lstmc_load(w + 24), x3, 1);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 28), x0, 1);
+        sum1_3 = LSTMC_F32_FMA_QUAD(sum1_3, lstmc_load(w + 28), x1, 1);
+        sum2_3 = LSTMC_F32_FMA_QUAD(sum2_3, lstmc_load(w + 28), x2, 1);
+        sum3_3 = LSTMC_F32_FMA_QUAD(sum3_3, lstmc_load(w + 28), x3, 1);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 32), x0, 2);
+        sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_load(w + 32), x1, 2);
+        sum2_0 = LSTMC_F32_FMA_QUAD(sum2_0, lstmc_load(w + 32), x2, 2);
+        sum3_0 = LSTMC_F32_FMA_QUAD(sum3_0, lstmc_load(w + 32), x3, 2);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 36), x0, 2);
+        sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_load(w + 36), x1, 2);
+        sum2_1 = LSTMC_F32_FMA_QUAD(sum2_1, lstmc_load(w + 36), x2, 2);
+        sum3_1 = LSTMC_F32_FMA_QUAD(sum3_1, lstmc_load(w + 36), x3, 2);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 40), x0, 2);
+        sum1_2 = LSTMC_F32_FMA_QUAD(sum1_2, lstmc_load(w + 40), x1, 2);
+        sum2_2 = LSTMC_F32_FMA_QUAD(sum2_2, lstmc_load(w + 40), x2, 2);
+        sum3_2 = LSTMC_F32_FMA_QUAD(sum3_2, lstmc_load(w + 40), x3, 2);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 44), x0, 2);
+        sum1_3 = LSTMC_F32_FMA_QUAD(sum1_3, lstmc_load(w + 44), x1, 2);
+        sum2_3 = LSTMC_F32_FMA_QUAD(sum2_3, lstmc_load(w + 44), x2, 2);
+        sum3_3 = LSTMC_F32_FMA_QUAD(sum3_3, lstmc_load(w + 44), x3, 2);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 48), x0, 3);
+        sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_load(w + 48), x1, 3);
+        sum2_0 = LSTMC_F32_FMA_QUAD(sum2_0, lstmc_load(w + 48), x2, 3);
+        sum3_0 = LSTMC_F32_FMA_QUAD(sum3_0, lstmc_load(w + 48), x3, 3);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 52), x0, 3);
+        sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_load(w + 52), x1, 3);
+        sum2_1 = LSTMC_F32_FMA_QUAD(sum2_1, lstmc_load(w + 52), x2, 3);
+        sum3_1 = LSTMC_F32_FMA_QUAD(sum3_1, lstmc_load(w + 52), x3, 3);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 56), x0, 3);
+        sum1_2 = LSTMC_F32_FMA_QUAD(sum1_2, lstmc_load(w + 56), x1, 3);
+        sum2_2 = LSTMC_F32_FMA_QUAD(sum2_2, lstmc_load(w + 56), x2, 3);
+        sum3_2 = LSTMC_F32_FMA_QUAD(sum3_2, lstmc_load(w + 56), x3, 3);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 60), x0, 3);
+        sum1_3 = LSTMC_F32_FMA_QUAD(sum1_3, lstmc_load(w + 60), x1, 3);
+        sum2_3 = LSTMC_F32_FMA_QUAD(sum2_3, lstmc_load(w + 60), x2, 3);
+        sum3_3 = LSTMC_F32_FMA_QUAD(sum3_3, lstmc_load(w + 60), x3, 3);
+        w += 64;
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 4; k < x_depth; k += 1) {
+        sum0_0 = lstmc_f32_fma(sum0_0, lstmc_load(w), x + k);
+        sum1_0 = lstmc_f32_fma(sum1_0, lstmc_load(w), x + k + x_stride);
+        sum2_0 = lstmc_f32_fma(sum2_0, lstmc_load(w), x + k + x_stride * 2);
+        sum3_0 = lstmc_f32_fma(sum3_0, lstmc_load(w), x + k + x_stride * 3);
+        sum0_1 = lstmc_f32_fma(sum0_1, lstmc_load(w + 4), x + k);
+        sum1_1 = lstmc_f32_fma(sum1_1, lstmc_load(w + 4), x + k + x_stride);
+        sum2_1 = lstmc_f32_fma(sum2_1, lstmc_load(w + 4), x + k + x_stride * 2);
+        sum3_1 = lstmc_f32_fma(sum3_1, lstmc_load(w + 4), x + k + x_stride * 3);
+        sum0_2 = lstmc_f32_fma(sum0_2, lstmc_load(w + 8), x + k);
+        sum1_2 = lstmc_f32_fma(sum1_2, lstmc_load(w + 8), x + k + x_stride);
+        sum2_2 = lstmc_f32_fma(sum2_2, lstmc_load(w + 8), x + k + x_stride * 2);
+        sum3_2 = lstmc_f32_fma(sum3_2, lstmc_load(w + 8), x + k + x_stride * 3);
+        sum0_3 = lstmc_f32_fma(sum0_3, lstmc_load(w + 12), x + k);
+        sum1_3 = lstmc_f32_fma(sum1_3, lstmc_load(w + 12), x + k + x_stride);
+        sum2_3 = lstmc_f32_fma(sum2_3, lstmc_load(w + 12), x + k + x_stride * 2);
+        sum3_3 = lstmc_f32_fma(sum3_3, lstmc_load(w + 12), x + k + x_stride * 3);
+        w += 16;
+    }
+
+    lstmc_vec y0_0 = sum0_0;
+    lstmc_store(result, y0_0);
+    lstmc_vec y0_1 = sum0_1;
+    lstmc_store(result + 4, y0_1);
+    lstmc_vec y0_2 = sum0_2;
+    lstmc_store(result + 8, y0_2);
+    lstmc_vec y0_3 = sum0_3;
+    lstmc_store(result + 12, y0_3);
+    lstmc_vec y1_0 = sum1_0;
+    lstmc_store(result + result_stride, y1_0);
+    lstmc_vec y1_1 = sum1_1;
+    lstmc_store(result + result_stride + 4, y1_1);
+    lstmc_vec y1_2 = sum1_2;
+    lstmc_store(result + result_stride + 8, y1_2);
+    lstmc_vec y1_3 = sum1_3;
+    lstmc_store(result + result_stride + 12, y1_3);
+    lstmc_vec y2_0 = sum2_0;
+    lstmc_store(result + result_stride * 2, y2_0);
+    lstmc_vec y2_1 = sum2_1;
+    lstmc_store(result + result_stride * 2 + 4, y2_1);
+    lstmc_vec y2_2 = sum2_2;
+    lstmc_store(result + result_stride * 2 + 8, y2_2);
+    lstmc_vec y2_3 = sum2_3;
+    lstmc_store(result + result_stride * 2 + 12, y2_3);
+    lstmc_vec y3_0 = sum3_0;
+    lstmc_store(result + result_stride * 3, y3_0);
+    lstmc_vec y3_1 = sum3_1;
+    lstmc_store(result + result_stride * 3 + 4, y3_1);
+    lstmc_vec y3_2 = sum3_2;
+    lstmc_store(result + result_stride * 3 + 8, y3_2);
+    lstmc_vec y3_3 = sum3_3;
+    lstmc_store(result + result_stride * 3 + 12, y3_3);
+}
+#endif
+
+#ifndef LSTMC_F32_TILE_1X32
+#define LSTMC_F32_TILE_1X32
+/* A tile of 1 x 32 results: start + x * weights. */
+LSTMC_INLINE void lstmc_f32_tile_1x32(float *result, const float *start, const float *x, ptrdiff_t x_depth, const float *weights)
+{
+    const float *w = weights;
+    LSTMC_OPAQUE(w);
+    LSTMC_OPAQUE(start);
+    lstmc_f32_vec sum0_0 = lstmc_load(start);
+    lstmc_f32_vec sum0_1 = lstmc_load(start + 4);
+    lstmc_f32_vec sum0_2 = lstmc_load(start + 8);
+    lstmc_f32_vec sum0_3 = lstmc_load(start + 12);
+    lstmc_f32_vec sum0_4 = lstmc_load(start + 16);
+    lstmc_f32_vec sum0_5 = lstmc_load(start + 20);
+    lstmc_f32_vec sum0_6 = lstmc_load(start + 24);
+    lstmc_f32_vec sum0_7 = lstmc_load(start + 28);
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 4; k += 4) {
+        const lstmc_f32_quad x0 = lstmc_f32_load_quad(x + k);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w), x0, 0);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 4), x0, 0);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 8), x0, 0);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 12), x0, 0);
+        sum0_4 = LSTMC_F32_FMA_QUAD(sum0_4, lstmc_load(w + 16), x0, 0);
+        sum0_5 = LSTMC_F32_FMA_QUAD(sum0_5, lstmc_load(w + 20), x0, 0);
+        sum0_6 = LSTMC_F32_FMA_QUAD(sum0_6, lstmc_load(w + 24), x0, 0);
+        sum0_7 = LSTMC_F32_FMA_QUAD(sum0_7, lstmc_load(w + 28), x0, 0);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 32), x0, 1);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 36), x0, 1);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 40), x0, 1);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 44), x0, 1);
+        sum0_4 = LSTMC_F32_FMA_QUAD(sum0_4, lstmc_load(w + 48), x0, 1);
+        sum0_5 = LSTMC_F32_FMA_QUAD(sum0_5, lstmc_load(w + 52), x0, 1);
+        sum0_6 = LSTMC_F32_FMA_QUAD(sum0_6, lstmc_load(w + 56), x0, 1);
+        sum0_7 = LSTMC_F32_FMA_QUAD(sum0_7, lstmc_load(w + 60), x0, 1);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 64), x0, 2);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 68), x0, 2);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 72), x0, 2);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 76), x0, 2);
+        sum0_4 = LSTMC_F32_FMA_QUAD(sum0_4, lstmc_load(w + 80), x0, 2);
+        sum0_5 = LSTMC_F32_FMA_QUAD(sum0_5, lstmc_load(w + 84), x0, 2);
+        sum0_6 = LSTMC_F32_FMA_QUAD(sum0_6, lstmc_load(w + 88), x0, 2);
+        sum0_7 = LSTMC_F32_FMA_QUAD(sum0_7, lstmc_load(w + 92), x0, 2);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 96), x0, 3);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 100), x0, 3);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 104), x0, 3);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 108), x0, 3);
+        sum0_4 = LSTMC_F32_FMA_QUAD(sum0_4, lstmc_load(w + 112), x0, 3);
+        sum0_5 = LSTMC_F32_FMA_QUAD(sum0_5, lstmc_load(w + 116), x0, 3);
+        sum0_6 = LSTMC_F32_FMA_QUAD(sum0_6, lstmc_load(w + 120), x0, 3);
+        sum0_7 = LSTMC_F32_FMA_QUAD(sum0_7, lstmc_load(w + 124), x0, 3);
+        w += 128;
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 4; k < x_depth; k += 1) {
+        sum0_0 = lstmc_f32_fma(sum0_0, lstmc_load(w), x + k);
+        sum0_1 = lstmc_f32_fma(sum0_1, lstmc_load(w + 4), x + k);
+        sum0_2 = lstmc_f32_fma(sum0_2, lstmc_load(w + 8), x + k);
+        sum0_3 = lstmc_f32_fma(sum0_3, lstmc_load(w + 12), x + k);
+        sum0_4 = lstmc_f32_fma(sum0_4, lstmc_load(w + 16), x + k);
+        sum0_5 = lstmc_f32_fma(sum0_5, lstmc_load(w + 20), x + k);
+        sum0_6 = lstmc_f32_fma(sum0_6, lstmc_load(w + 24), x + k);
+        sum0_7 = lstmc_f32_fma(sum0_7, lstmc_load(w + 28), x + k);
+        w += 32;
+    }
+
+    lstmc_vec y0_0 = sum0_0;
+    lstmc_store(result, y0_0);
+    lstmc_vec y0_1 = sum0_1;
+    lstmc_store(result + 4, y0_1);
+    lstmc_vec y0_2 = sum0_2;
+    lstmc_store(result + 8, y0_2);
+    lstmc_vec y0_3 = sum0_3;
+    lstmc_store(result + 12, y0_3);
+    lstmc_vec y0_4 = sum0_4;
+    lstmc_store(result + 16, y0_4);
+    lstmc_vec y0_5 = sum0_5;
+    lstmc_store(result + 20, y0_5);
+    lstmc_vec y0_6 = sum0_6;
+    lstmc_store(result + 24, y0_6);
+    lstmc_vec y0_7 = sum0_7;
+    lstmc_store(result + 28, y0_7);
+}
+#endif
+
+#ifndef LSTMC_F32_TILE_1X3
+#define LSTMC_F32_TILE_1X3
+/* A tile of 1 x 3 results: start + x * weights. */
+LSTMC_INLINE void lstmc_f32_tile_1x3(float *result, const float *start, const float *x, ptrdiff_t x_depth, const float *weights)
+{
+    const float *w = weights;
+    LSTMC_OPAQUE(w);
+    LSTMC_OPAQUE(start);
+    lstmc_f32_vec sum0_0 = lstmc_load_first(start, 3);
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 4; k += 4) {
+        const lstmc_f32_quad x0 = lstmc_f32_load_quad(x + k);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w), x0, 0);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 4), x0, 1);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 8), x0, 2);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 12), x0, 3);
+        w += 16;
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 4; k < x_depth; k += 1) {
+        sum0_0 = lstmc_f32_fma(sum0_0, lstmc_load(w), x + k);
+        w += 4;
+    }
+
+    lstmc_vec y0_0 = sum0_0;
+    lstmc_store_first(result, y0_0, 3);
+}
+#endif
 
 /* conv: convolution of 3 taps, [1, 8, 4] to [1, 8, 8] */
 LSTMC_LAYER void network_conv(const float *input, float *output, float *strip)
@@ -65,119 +486,7 @@ LSTMC_LAYER void network_conv(const float *input, float *output, float *strip)
             memset(strip + place * 4, 0, 4 * sizeof *strip);
         }
     }
-    {
-        const float *w = weights;
-        LSTMC_OPAQUE(w);
-        const float *start = bias;
-        LSTMC_OPAQUE(start);
-        lstmc_vec sum0_0 = lstmc_load(start);
-        lstmc_vec sum0_1 = lstmc_load(start + 4);
-        lstmc_vec sum1_0 = lstmc_load(start);
-        lstmc_vec sum1_1 = lstmc_load(start + 4);
-        lstmc_vec sum2_0 = lstmc_load(start);
-        lstmc_vec sum2_1 = lstmc_load(start + 4);
-        lstmc_vec sum3_0 = lstmc_load(start);
-        lstmc_vec sum3_1 = lstmc_load(start + 4);
-        lstmc_vec sum4_0 = lstmc_load(start);
-        lstmc_vec sum4_1 = lstmc_load(start + 4);
-        lstmc_vec sum5_0 = lstmc_load(start);
-        lstmc_vec sum5_1 = lstmc_load(start + 4);
-        lstmc_vec sum6_0 = lstmc_load(start);
-        lstmc_vec sum6_1 = lstmc_load(start + 4);
-        lstmc_vec sum7_0 = lstmc_load(start);
-        lstmc_vec sum7_1 = lstmc_load(start + 4);
-        for (ptrdiff_t k = 0; k < 12; k += 4) {
-            const lstmc_quad seen0 = lstmc_load_quad(strip + k);
-            const lstmc_quad seen1 = lstmc_load_quad(strip + k + 4);
-            const lstmc_quad seen2 = lstmc_load_quad(strip + k + 8);
-            const lstmc_quad seen3 = lstmc_load_quad(strip + k + 12);
-            const lstmc_quad seen4 = lstmc_load_quad(strip + k + 16);
-            const lstmc_quad seen5 = lstmc_load_quad(strip + k + 20);
-            const lstmc_quad seen6 = lstmc_load_quad(strip + k + 24);
-            const lstmc_quad seen7 = lstmc_load_quad(strip + k + 28);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w), seen0, 0);
-            sum1_0 = LSTMC_FMA_QUAD(sum1_0, lstmc_load(w), seen1, 0);
-            sum2_0 = LSTMC_FMA_QUAD(sum2_0, lstmc_load(w), seen2, 0);
-            sum3_0 = LSTMC_FMA_QUAD(sum3_0, lstmc_load(w), seen3, 0);
-            sum4_0 = LSTMC_FMA_QUAD(sum4_0, lstmc_load(w), seen4, 0);
-            sum5_0 = LSTMC_FMA_QUAD(sum5_0, lstmc_load(w), seen5, 0);
-            sum6_0 = LSTMC_FMA_QUAD(sum6_0, lstmc_load(w), seen6, 0);
-            sum7_0 = LSTMC_FMA_QUAD(sum7_0, lstmc_load(w), seen7, 0);
-            sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 4), seen0, 0);
-            sum1_1 = LSTMC_FMA_QUAD(sum1_1, lstmc_load(w + 4), seen1, 0);
-            sum2_1 = LSTMC_FMA_QUAD(sum2_1, lstmc_load(w + 4), seen2, 0);
-            sum3_1 = LSTMC_FMA_QUAD(sum3_1, lstmc_load(w + 4), seen3, 0);
-            sum4_1 = LSTMC_FMA_QUAD(sum4_1, lstmc_load(w + 4), seen4, 0);
-            sum5_1 = LSTMC_FMA_QUAD(sum5_1, lstmc_load(w + 4), seen5, 0);
-            sum6_1 = LSTMC_FMA_QUAD(sum6_1, lstmc_load(w + 4), seen6, 0);
-            sum7_1 = LSTMC_FMA_QUAD(sum7_1, lstmc_load(w + 4), seen7, 0);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 8), seen0, 1);
-            sum1_0 = LSTMC_FMA_QUAD(sum1_0, lstmc_load(w + 8), seen1, 1);
-            sum2_0 = LSTMC_FMA_QUAD(sum2_0, lstmc_load(w + 8), seen2, 1);
-            sum3_0 = LSTMC_FMA_QUAD(sum3_0, lstmc_load(w + 8), seen3, 1);
-            sum4_0 = LSTMC_FMA_QUAD(sum4_0, lstmc_load(w + 8), seen4, 1);
-            sum5_0 = LSTMC_FMA_QUAD(sum5_0, lstmc_load(w + 8), seen5, 1);
-            sum6_0 = LSTMC_FMA_QUAD(sum6_0, lstmc_load(w + 8), seen6, 1);
-            sum7_0 = LSTMC_FMA_QUAD(sum7_0, lstmc_load(w + 8), seen7, 1);
-            sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 12), seen0, 1);
-            sum1_1 = LSTMC_FMA_QUAD(sum1_1, lstmc_load(w + 12), seen1, 1);
-            sum2_1 = LSTMC_FMA_QUAD(sum2_1, lstmc_load(w + 12), seen2, 1);
-            sum3_1 = LSTMC_FMA_QUAD(sum3_1, lstmc_load(w + 12), seen3, 1);
-            sum4_1 = LSTMC_FMA_QUAD(sum4_1, lstmc_load(w + 12), seen4, 1);
-            sum5_1 = LSTMC_FMA_QUAD(sum5_1, lstmc_load(w + 12), seen5, 1);
-            sum6_1 = LSTMC_FMA_QUAD(sum6_1, lstmc_load(w + 12), seen6, 1);
-            sum7_1 = LSTMC_FMA_QUAD(sum7_1, lstmc_load(w + 12), seen7, 1);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 16), seen0, 2);
-            sum1_0 = LSTMC_FMA_QUAD(sum1_0, lstmc_load(w + 16), seen1, 2);
-            sum2_0 = LSTMC_FMA_QUAD(sum2_0, lstmc_load(w + 16), seen2, 2);
-            sum3_0 = LSTMC_FMA_QUAD(sum3_0, lstmc_load(w + 16), seen3, 2);
-            sum4_0 = LSTMC_FMA_QUAD(sum4_0, lstmc_load(w + 16), seen4, 2);
-            sum5_0 = LSTMC_FMA_QUAD(sum5_0, lstmc_load(w + 16), seen5, 2);
-            sum6_0 = LSTMC_FMA_QUAD(sum6_0, lstmc_load(w + 16), seen6, 2);
-            sum7_0 = LSTMC_FMA_QUAD(sum7_0, lstmc_load(w + 16), seen7, 2);
-            sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 20), seen0, 2);
-            sum1_1 = LSTMC_FMA_QUAD(sum1_1, lstmc_load(w + 20), seen1, 2);
-            sum2_1 = LSTMC_FMA_QUAD(sum2_1, lstmc_load(w + 20), seen2, 2);
-            sum3_1 = LSTMC_FMA_QUAD(sum3_1, lstmc_load(w + 20), seen3, 2);
-            sum4_1 = LSTMC_FMA_QUAD(sum4_1, lstmc_load(w + 20), seen4, 2);
-            sum5_1 = LSTMC_FMA_QUAD(sum5_1, lstmc_load(w + 20), seen5, 2);
-            sum6_1 = LSTMC_FMA_QUAD(sum6_1, lstmc_load(w + 20), seen6, 2);
-            sum7_1 = LSTMC_FMA_QUAD(sum7_1, lstmc_load(w + 20), seen7, 2);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 24), seen0, 3);
-            sum1_0 = LSTMC_FMA_QUAD(sum1_0, lstmc_load(w + 24), seen1, 3);
-            sum2_0 = LSTMC_FMA_QUAD(sum2_0, lstmc_load(w + 24), seen2, 3);
-            sum3_0 = LSTMC_FMA_QUAD(sum3_0, lstmc_load(w + 24), seen3, 3);
-            sum4_0 = LSTMC_FMA_QUAD(sum4_0, lstmc_load(w + 24), seen4, 3);
-            sum5_0 = LSTMC_FMA_QUAD(sum5_0, lstmc_load(w + 24), seen5, 3);
-            sum6_0 = LSTMC_FMA_QUAD(sum6_0, lstmc_load(w + 24), seen6, 3);
-            sum7_0 = LSTMC_FMA_QUAD(sum7_0, lstmc_load(w + 24), seen7, 3);
-            sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 28), seen0, 3);
-            sum1_1 = LSTMC_FMA_QUAD(sum1_1, lstmc_load(w + 28), seen1, 3);
-            sum2_1 = LSTMC_FMA_QUAD(sum2_1, lstmc_load(w + 28), seen2, 3);
-            sum3_1 = LSTMC_FMA_QUAD(sum3_1, lstmc_load(w + 28), seen3, 3);
-            sum4_1 = LSTMC_FMA_QUAD(sum4_1, lstmc_load(w + 28), seen4, 3);
-            sum5_1 = LSTMC_FMA_QUAD(sum5_1, lstmc_load(w + 28), seen5, 3);
-            sum6_1 = LSTMC_FMA_QUAD(sum6_1, lstmc_load(w + 28), seen6, 3);
-            sum7_1 = LSTMC_FMA_QUAD(sum7_1, lstmc_load(w + 28), seen7, 3);
-            w += 32;
-        }
-        lstmc_store(output, lstmc_relu(sum0_0));
-        lstmc_store(output + 4, lstmc_relu(sum0_1));
-        lstmc_store(output + 8, lstmc_relu(sum1_0));
-        lstmc_store(output + 12, lstmc_relu(sum1_1));
-        lstmc_store(output + 16, lstmc_relu(sum2_0));
-        lstmc_store(output + 20, lstmc_relu(sum2_1));
-        lstmc_store(output + 24, lstmc_relu(sum3_0));
-        lstmc_store(output + 28, lstmc_relu(sum3_1));
-        lstmc_store(output + 32, lstmc_relu(sum4_0));
-        lstmc_store(output + 36, lstmc_relu(sum4_1));
-        lstmc_store(output + 40, lstmc_relu(sum5_0));
-        lstmc_store(output + 44, lstmc_relu(sum5_1));
-        lstmc_store(output + 48, lstmc_relu(sum6_0));
-        lstmc_store(output + 52, lstmc_relu(sum6_1));
-        lstmc_store(output + 56, lstmc_relu(sum7_0));
-        lstmc_store(output + 60, lstmc_relu(sum7_1));
-    }
+    lstmc_f32_tile_8x8_relu(output, 8, bias, 0, strip, 4, 12, weights);
 }
 
 /* pool: max pool of 2 to [1, 4, 8] */
@@ -196,205 +505,40 @@ LSTMC_LAYER void network_pool(const float *input, float *output)
 }
 
 /* lstm: LSTM, inputs 8, cells 8, steps 4, batch 1 */
-LSTMC_LAYER void network_lstm(const float *input, float *output, float *gates, float *hidden, float *cell)
+LSTMC_LAYER void network_lstm(const float *input, float *output, float *gates, float *output_state, float *cell_state)
 {
-    const float *const bias = network_w_lstm_bias;
     const float *const input_weights = network_w_lstm_input_weights;
+    const float *const input_bias = network_w_lstm_input_bias;
     const float *const recurrent_weights = network_w_lstm_recurrent_weights;
 
-    memset(hidden, 0, 8 * sizeof *hidden);
-    memset(cell, 0, 8 * sizeof *cell);
+    memset(output_state, 0, 8 * sizeof *output_state);
+    memset(cell_state, 0, 8 * sizeof *cell_state);
     for (ptrdiff_t step = 0; step < 4; step++) {
-        float *const sums = gates + step % 4 * 32;
-
-        /* The gates' input sums for 4 steps at once, which share each weight load. */
+        float *const sums = gates + step % 4 * 32; /* input, forget, cell, output */
+        /* The gates' input sums for several steps at once, which share each weight load. */
         if (step % 4 == 0) {
             for (ptrdiff_t column = 0; column < 32; column += 16) {
-                const float *w = input_weights + column * 8;
-                LSTMC_OPAQUE(w);
-                const float *start = bias + column;
-                LSTMC_OPAQUE(start);
-                lstmc_vec sum0_0 = lstmc_load(start);
-                lstmc_vec sum0_1 = lstmc_load(start + 4);
-                lstmc_vec sum0_2 = lstmc_load(start + 8);
-                lstmc_vec sum0_3 = lstmc_load(start + 12);
-                lstmc_vec sum1_0 = lstmc_load(start);
-                lstmc_vec sum1_1 = lstmc_load(start + 4);
-                lstmc_vec sum1_2 = lstmc_load(start + 8);
-                lstmc_vec sum1_3 = lstmc_load(start + 12);
-                lstmc_vec sum2_0 = lstmc_load(start);
-                lstmc_vec sum2_1 = lstmc_load(start + 4);
-                lstmc_vec sum2_2 = lstmc_load(start + 8);
-                lstmc_vec sum2_3 = lstmc_load(start + 12);
-                lstmc_vec sum3_0 = lstmc_load(start);
-                lstmc_vec sum3_1 = lstmc_load(start + 4);
-                lstmc_vec sum3_2 = lstmc_load(start + 8);
-                lstmc_vec sum3_3 = lstmc_load(start + 12);
-                for (ptrdiff_t k = 0; k < 8; k += 4) {
-                    const lstmc_quad x0 = lstmc_load_quad(input + step * 8 + k);
-                    const lstmc_quad x1 = lstmc_load_quad(input + step * 8 + k + 8);
-                    const lstmc_quad x2 = lstmc_load_quad(input + step * 8 + k + 16);
-                    const lstmc_quad x3 = lstmc_load_quad(input + step * 8 + k + 24);
-                    sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w), x0, 0);
-                    sum1_0 = LSTMC_FMA_QUAD(sum1_0, lstmc_load(w), x1, 0);
-                    sum2_0 = LSTMC_FMA_QUAD(sum2_0, lstmc_load(w), x2, 0);
-                    sum3_0 = LSTMC_FMA_QUAD(sum3_0, lstmc_load(w), x3, 0);
-                    sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 4), x0, 0);
-                    sum1_1 = LSTMC_FMA_QUAD(sum1_1, lstmc_load(w + 4), x1, 0);
-                    sum2_1 = LSTMC_FMA_QUAD(sum2_1, lstmc_load(w + 4), x2, 0);
-                    sum3_1 = LSTMC_FMA_QUAD(sum3_1, lstmc_load(w + 4), x3, 0);
-                    sum0_2 = LSTMC_FMA_QUAD(sum0_2, lstmc_load(w + 8), x0, 0);
-                    sum1_2 = LSTMC_FMA_QUAD(sum1_2, lstmc_load(w + 8), x1, 0);
-                    sum2_2 = LSTMC_FMA_QUAD(sum2_2, lstmc_load(w + 8), x2, 0);
-                    sum3_2 = LSTMC_FMA_QUAD(sum3_2, lstmc_load(w + 8), x3, 0);
-                    sum0_3 = LSTMC_FMA_QUAD(sum0_3, lstmc_load(w + 12), x0, 0);
-                    sum1_3 = LSTMC_FMA_QUAD(sum1_3, lstmc_load(w + 12), x1, 0);
-                    sum2_3 = LSTMC_FMA_QUAD(sum2_3, lstmc_load(w + 12), x2, 0);
-                    sum3_3 = LSTMC_FMA_QUAD(sum3_3, lstmc_load(w + 12), x3, 0);
-                    sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 16), x0, 1);
-                    sum1_0 = LSTMC_FMA_QUAD(sum1_0, lstmc_load(w + 16), x1, 1);
-                    sum2_0 = LSTMC_FMA_QUAD(sum2_0, lstmc_load(w + 16), x2, 1);
-                    sum3_0 = LSTMC_FMA_QUAD(sum3_0, lstmc_load(w + 16), x3, 1);
-                    sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 20), x0, 1);
-                    sum1_1 = LSTMC_FMA_QUAD(sum1_1, lstmc_load(w + 20), x1, 1);
-                    sum2_1 = LSTMC_FMA_QUAD(sum2_1, lstmc_load(w + 20), x2, 1);
-                    sum3_1 = LSTMC_FMA_QUAD(sum3_1, lstmc_load(w + 20), x3, 1);
-                    sum0_2 = LSTMC_FMA_QUAD(sum0_2, lstmc_load(w + 24), x0, 1);
-                    sum1_2 = LSTMC_FMA_QUAD(sum1_2, lstmc_load(w + 24), x1, 1);
-                    sum2_2 = LSTMC_FMA_QUAD(sum2_2, lstmc_load(w + 24), x2, 1);
-                    sum3_2 = LSTMC_FMA_QUAD(sum3_2, lstmc_load(w + 24), x3, 1);
-                    sum0_3 = LSTMC_FMA_QUAD(sum0_3, lstmc_load(w + 28), x0, 1);
-                    sum1_3 = LSTMC_FMA_QUAD(sum1_3, lstmc_load(w + 28), x1, 1);
-                    sum2_3 = LSTMC_FMA_QUAD(sum2_3, lstmc_load(w + 28), x2, 1);
-                    sum3_3 = LSTMC_FMA_QUAD(sum3_3, lstmc_load(w + 28), x3, 1);
-                    sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 32), x0, 2);
-                    sum1_0 = LSTMC_FMA_QUAD(sum1_0, lstmc_load(w + 32), x1, 2);
-                    sum2_0 = LSTMC_FMA_QUAD(sum2_0, lstmc_load(w + 32), x2, 2);
-                    sum3_0 = LSTMC_FMA_QUAD(sum3_0, lstmc_load(w + 32), x3, 2);
-                    sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 36), x0, 2);
-                    sum1_1 = LSTMC_FMA_QUAD(sum1_1, lstmc_load(w + 36), x1, 2);
-                    sum2_1 = LSTMC_FMA_QUAD(sum2_1, lstmc_load(w + 36), x2, 2);
-                    sum3_1 = LSTMC_FMA_QUAD(sum3_1, lstmc_load(w + 36), x3, 2);
-                    sum0_2 = LSTMC_FMA_QUAD(sum0_2, lstmc_load(w + 40), x0, 2);
-                    sum1_2 = LSTMC_FMA_QUAD(sum1_2, lstmc_load(w + 40), x1, 2);
-                    sum2_2 = LSTMC_FMA_QUAD(sum2_2, lstmc_load(w + 40), x2, 2);
-                    sum3_2 = LSTMC_FMA_QUAD(sum3_2, lstmc_load(w + 40), x3, 2);
-                    sum0_3 = LSTMC_FMA_QUAD(sum0_3, lstmc_load(w + 44), x0, 2);
-                    sum1_3 = LSTMC_FMA_QUAD(sum1_3, lstmc_load(w + 44), x1, 2);
-                    sum2_3 = LSTMC_FMA_QUAD(sum2_3, lstmc_load(w + 44), x2, 2);
-                    sum3_3 = LSTMC_FMA_QUAD(sum3_3, lstmc_load(w + 44), x3, 2);
-                    sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 48), x0, 3);
-                    sum1_0 = LSTMC_FMA_QUAD(sum1_0, lstmc_load(w + 48), x1, 3);
-                    sum2_0 = LSTMC_FMA_QUAD(sum2_0, lstmc_load(w + 48), x2, 3);
-                    sum3_0 = LSTMC_FMA_QUAD(sum3_0, lstmc_load(w + 48), x3, 3);
-                    sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 52), x0, 3);
-                    sum1_1 = LSTMC_FMA_QUAD(sum1_1, lstmc_load(w + 52), x1, 3);
-                    sum2_1 = LSTMC_FMA_QUAD(sum2_1, lstmc_load(w + 52), x2, 3);
-                    sum3_1 = LSTMC_FMA_QUAD(sum3_1, lstmc_load(w + 52), x3, 3);
-                    sum0_2 = LSTMC_FMA_QUAD(sum0_2, lstmc_load(w + 56), x0, 3);
-                    sum1_2 = LSTMC_FMA_QUAD(sum1_2, lstmc_load(w + 56), x1, 3);
-                    sum2_2 = LSTMC_FMA_QUAD(sum2_2, lstmc_load(w + 56), x2, 3);
-                    sum3_2 = LSTMC_FMA_QUAD(sum3_2, lstmc_load(w + 56), x3, 3);
-                    sum0_3 = LSTMC_FMA_QUAD(sum0_3, lstmc_load(w + 60), x0, 3);
-                    sum1_3 = LSTMC_FMA_QUAD(sum1_3, lstmc_load(w + 60), x1, 3);
-                    sum2_3 = LSTMC_FMA_QUAD(sum2_3, lstmc_load(w + 60), x2, 3);
-                    sum3_3 = LSTMC_FMA_QUAD(sum3_3, lstmc_load(w + 60), x3, 3);
-                    w += 64;
-                }
-                lstmc_store(sums + column, sum0_0);
-                lstmc_store(sums + column + 4, sum0_1);
-                lstmc_store(sums + column + 8, sum0_2);
-                lstmc_store(sums + column + 12, sum0_3);
-                lstmc_store(sums + column + 32, sum1_0);
-                lstmc_store(sums + column + 36, sum1_1);
-                lstmc_store(sums + column + 40, sum1_2);
-                lstmc_store(sums + column + 44, sum1_3);
-                lstmc_store(sums + column + 64, sum2_0);
-                lstmc_store(sums + column + 68, sum2_1);
-                lstmc_store(sums + column + 72, sum2_2);
-                lstmc_store(sums + column + 76, sum2_3);
-                lstmc_store(sums + column + 96, sum3_0);
-                lstmc_store(sums + column + 100, sum3_1);
-                lstmc_store(sums + column + 104, sum3_2);
-                lstmc_store(sums + column + 108, sum3_3);
+                lstmc_f32_tile_4x16(sums + column, 32, input_bias + column, 0, input + step * 8, 8, 8, input_weights + column * 8);
             }
         }
+        /* The gates' recurrent sums. */
+        lstmc_f32_tile_1x32(sums, sums, output_state, 8, recurrent_weights);
 
-        /* The gates' sums, gate after gate: input, forget, cell, output. */
-        {
-            const float *w = recurrent_weights;
-            LSTMC_OPAQUE(w);
-            const float *start = sums;
-            LSTMC_OPAQUE(start);
-            lstmc_vec sum0_0 = lstmc_load(start);
-            lstmc_vec sum0_1 = lstmc_load(start + 4);
-            lstmc_vec sum0_2 = lstmc_load(start + 8);
-            lstmc_vec sum0_3 = lstmc_load(start + 12);
-            lstmc_vec sum0_4 = lstmc_load(start + 16);
-            lstmc_vec sum0_5 = lstmc_load(start + 20);
-            lstmc_vec sum0_6 = lstmc_load(start + 24);
-            lstmc_vec sum0_7 = lstmc_load(start + 28);
-            for (ptrdiff_t k = 0; k < 8; k += 4) {
-                const lstmc_quad h0 = lstmc_load_quad(hidden + k);
-                sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w), h0, 0);
-                sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 4), h0, 0);
-                sum0_2 = LSTMC_FMA_QUAD(sum0_2, lstmc_load(w + 8), h0, 0);
-                sum0_3 = LSTMC_FMA_QUAD(sum0_3, lstmc_load(w + 12), h0, 0);
-                sum0_4 = LSTMC_FMA_QUAD(sum0_4, lstmc_load(w + 16), h0, 0);
-                sum0_5 = LSTMC_FMA_QUAD(sum0_5, lstmc_load(w + 20), h0, 0);
-                sum0_6 = LSTMC_FMA_QUAD(sum0_6, lstmc_load(w + 24), h0, 0);
-                sum0_7 = LSTMC_FMA_QUAD(sum0_7, lstmc_load(w + 28), h0, 0);
-                sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 32), h0, 1);
-                sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 36), h0, 1);
-                sum0_2 = LSTMC_FMA_QUAD(sum0_2, lstmc_load(w + 40), h0, 1);
-                sum0_3 = LSTMC_FMA_QUAD(sum0_3, lstmc_load(w + 44), h0, 1);
-                sum0_4 = LSTMC_FMA_QUAD(sum0_4, lstmc_load(w + 48), h0, 1);
-                sum0_5 = LSTMC_FMA_QUAD(sum0_5, lstmc_load(w + 52), h0, 1);
-                sum0_6 = LSTMC_FMA_QUAD(sum0_6, lstmc_load(w + 56), h0, 1);
-                sum0_7 = LSTMC_FMA_QUAD(sum0_7, lstmc_load(w + 60), h0, 1);
-                sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 64), h0, 2);
-                sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 68), h0, 2);
-                sum0_2 = LSTMC_FMA_QUAD(sum0_2, lstmc_load(w + 72), h0, 2);
-                sum0_3 = LSTMC_FMA_QUAD(sum0_3, lstmc_load(w + 76), h0, 2);
-                sum0_4 = LSTMC_FMA_QUAD(sum0_4, lstmc_load(w + 80), h0, 2);
-                sum0_5 = LSTMC_FMA_QUAD(sum0_5, lstmc_load(w + 84), h0, 2);
-                sum0_6 = LSTMC_FMA_QUAD(sum0_6, lstmc_load(w + 88), h0, 2);
-                sum0_7 = LSTMC_FMA_QUAD(sum0_7, lstmc_load(w + 92), h0, 2);
-                sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 96), h0, 3);
-                sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 100), h0, 3);
-                sum0_2 = LSTMC_FMA_QUAD(sum0_2, lstmc_load(w + 104), h0, 3);
-                sum0_3 = LSTMC_FMA_QUAD(sum0_3, lstmc_load(w + 108), h0, 3);
-                sum0_4 = LSTMC_FMA_QUAD(sum0_4, lstmc_load(w + 112), h0, 3);
-                sum0_5 = LSTMC_FMA_QUAD(sum0_5, lstmc_load(w + 116), h0, 3);
-                sum0_6 = LSTMC_FMA_QUAD(sum0_6, lstmc_load(w + 120), h0, 3);
-                sum0_7 = LSTMC_FMA_QUAD(sum0_7, lstmc_load(w + 124), h0, 3);
-                w += 128;
-            }
-            lstmc_store(sums, sum0_0);
-            lstmc_store(sums + 4, sum0_1);
-            lstmc_store(sums + 8, sum0_2);
-            lstmc_store(sums + 12, sum0_3);
-            lstmc_store(sums + 16, sum0_4);
-            lstmc_store(sums + 20, sum0_5);
-            lstmc_store(sums + 24, sum0_6);
-            lstmc_store(sums + 28, sum0_7);
-        }
-
-        /* The new cell: c = forget * c + input * cell. */
+        /* The new cell state: c = forget * c + input * cell. */
         for (ptrdiff_t j = 0; j < 8; j += 4) {
-            const lstmc_vec c0 = lstmc_load(cell + j);
+            const lstmc_vec c0 = lstmc_load(cell_state + j);
             const lstmc_fraction input_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j));
             const lstmc_fraction forget_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j + 8));
             const lstmc_fraction cell_gate0 = lstmc_tanh_fraction(lstmc_load(sums + j + 16));
-            lstmc_store(cell + j, lstmc_next_cell(c0, input_gate0, forget_gate0, cell_gate0));
+            lstmc_store(cell_state + j, lstmc_next_cell(c0, input_gate0, forget_gate0, cell_gate0));
         }
 
-        /* Its output: h = output * tanh(c). */
+        /* The output: h = output * tanh(c). */
         for (ptrdiff_t j = 0; j < 8; j += 4) {
-            const lstmc_vec c0 = lstmc_load(cell + j);
+            const lstmc_vec c0 = lstmc_load(cell_state + j);
             const lstmc_fraction output_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j + 24));
             const lstmc_vec h0 = lstmc_cell_output(c0, output_gate0);
-            lstmc_store(hidden + j, h0);
+            lstmc_store(output_state + j, h0);
             lstmc_store(output + step * 8 + j, h0);
         }
     }
@@ -433,22 +577,7 @@ LSTMC_LAYER void network_dense(const float *input, float *output)
     const float *const weights = network_w_dense_weights;
     const float *const bias = network_w_dense_bias;
 
-    {
-        const float *w = weights;
-        LSTMC_OPAQUE(w);
-        const float *start = bias;
-        LSTMC_OPAQUE(start);
-        lstmc_vec sum0_0 = lstmc_load_first(start, 3);
-        for (ptrdiff_t k = 0; k < 8; k += 4) {
-            const lstmc_quad x0 = lstmc_load_quad(input + k);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w), x0, 0);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 4), x0, 1);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 8), x0, 2);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 12), x0, 3);
-            w += 16;
-        }
-        lstmc_store_first(output, sum0_0, 3);
-    }
+    lstmc_f32_tile_1x3(output, bias, input, 8, weights);
 }
 
 /* softmax: softmax of float32 [1, 3] */
@@ -467,7 +596,8 @@ LSTMC_CODE void network_run(network_context *context, const float *audio, float 
     network_conv(audio, context->scratch + network_at_conv_output, context->scratch + network_at_conv_strip);
     network_pool(context->scratch + network_at_conv_output, context->scratch + network_at_pool_output);
     network_lstm(context->scratch + network_at_pool_output, context->scratch + network_at_lstm_output,
-        context->scratch + network_at_lstm_gates, context->scratch + network_at_lstm_hidden, context->scratch + network_at_lstm_cell);
+        context->scratch + network_at_lstm_gates, context->scratch + network_at_lstm_output_state,
+        context->scratch + network_at_lstm_cell_state);
     network_layer_norm(context->scratch + network_at_lstm_output, context->scratch + network_at_layer_norm_output);
     network_reduce(context->scratch + network_at_layer_norm_output, context->scratch + network_at_reduce_output);
     network_dense(context->scratch + network_at_reduce_output, context->scratch + network_at_dense_output);

@@ -24,13 +24,14 @@
 #include "lstmc_activations.h"
 #include "lstmc_burst.h"
 #include "lstmc_cell.h"
+#include "lstmc_f32.h"
 #include "lstmc_math.h"
 #include "lstmc_sigmoid.h"
 
-extern LSTMC_HIDDEN const float tiny_w_lstm_bias[16];
 extern LSTMC_HIDDEN const float tiny_w_lstm_weights[96];
+extern LSTMC_HIDDEN const float tiny_w_lstm_bias[16];
 extern LSTMC_HIDDEN const float tiny_w_dense_weights[16];
-extern LSTMC_HIDDEN const float tiny_w_dense_bias[2];
+extern LSTMC_HIDDEN const float tiny_w_dense_bias[4];
 
 /* Where each array starts in the scratch of its type. Those that never live together overlap. */
 enum {
@@ -38,79 +39,146 @@ enum {
     tiny_at_lstm_gates = 0,
 };
 
-/* lstm: LSTM, inputs 2, cells 4, steps 1, batch 1 */
-LSTMC_LAYER void tiny_lstm(const float *input, const float *output_state_in, const float *cell_state_in, float *output, float *hidden,
-    float *cell, float *gates)
+#ifndef LSTMC_F32_TILE_1X16_XH
+#define LSTMC_F32_TILE_1X16_XH
+/* A tile of 1 x 16 results: start + x * weights + h * weights. */
+LSTMC_INLINE void lstmc_f32_tile_1x16_xh(float *result, const float *start, const float *x, ptrdiff_t x_depth, const float *h,
+    ptrdiff_t h_depth, const float *weights)
 {
-    const float *const bias = tiny_w_lstm_bias;
+    const float *w = weights;
+    LSTMC_OPAQUE(w);
+    LSTMC_OPAQUE(start);
+    lstmc_f32_vec sum0_0 = lstmc_load(start);
+    lstmc_f32_vec sum0_1 = lstmc_load(start + 4);
+    lstmc_f32_vec sum0_2 = lstmc_load(start + 8);
+    lstmc_f32_vec sum0_3 = lstmc_load(start + 12);
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 4; k += 4) {
+        const lstmc_f32_quad x0 = lstmc_f32_load_quad(x + k);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w), x0, 0);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 4), x0, 0);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 8), x0, 0);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 12), x0, 0);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 16), x0, 1);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 20), x0, 1);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 24), x0, 1);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 28), x0, 1);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 32), x0, 2);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 36), x0, 2);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 40), x0, 2);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 44), x0, 2);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 48), x0, 3);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 52), x0, 3);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 56), x0, 3);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 60), x0, 3);
+        w += 64;
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 4; k < x_depth; k += 1) {
+        sum0_0 = lstmc_f32_fma(sum0_0, lstmc_load(w), x + k);
+        sum0_1 = lstmc_f32_fma(sum0_1, lstmc_load(w + 4), x + k);
+        sum0_2 = lstmc_f32_fma(sum0_2, lstmc_load(w + 8), x + k);
+        sum0_3 = lstmc_f32_fma(sum0_3, lstmc_load(w + 12), x + k);
+        w += 16;
+    }
+    for (ptrdiff_t k = 0; k < h_depth - h_depth % 4; k += 4) {
+        const lstmc_f32_quad h0 = lstmc_f32_load_quad(h + k);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w), h0, 0);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 4), h0, 0);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 8), h0, 0);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 12), h0, 0);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 16), h0, 1);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 20), h0, 1);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 24), h0, 1);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 28), h0, 1);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 32), h0, 2);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 36), h0, 2);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 40), h0, 2);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 44), h0, 2);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 48), h0, 3);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_load(w + 52), h0, 3);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_load(w + 56), h0, 3);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_load(w + 60), h0, 3);
+        w += 64;
+    }
+    for (ptrdiff_t k = h_depth - h_depth % 4; k < h_depth; k += 1) {
+        sum0_0 = lstmc_f32_fma(sum0_0, lstmc_load(w), h + k);
+        sum0_1 = lstmc_f32_fma(sum0_1, lstmc_load(w + 4), h + k);
+        sum0_2 = lstmc_f32_fma(sum0_2, lstmc_load(w + 8), h + k);
+        sum0_3 = lstmc_f32_fma(sum0_3, lstmc_load(w + 12), h + k);
+        w += 16;
+    }
+
+    lstmc_vec y0_0 = sum0_0;
+    lstmc_store(result, y0_0);
+    lstmc_vec y0_1 = sum0_1;
+    lstmc_store(result + 4, y0_1);
+    lstmc_vec y0_2 = sum0_2;
+    lstmc_store(result + 8, y0_2);
+    lstmc_vec y0_3 = sum0_3;
+    lstmc_store(result + 12, y0_3);
+}
+#endif
+
+#ifndef LSTMC_F32_TILE_1X2
+#define LSTMC_F32_TILE_1X2
+/* A tile of 1 x 2 results: start + x * weights. */
+LSTMC_INLINE void lstmc_f32_tile_1x2(float *result, const float *start, const float *x, ptrdiff_t x_depth, const float *weights)
+{
+    const float *w = weights;
+    LSTMC_OPAQUE(w);
+    LSTMC_OPAQUE(start);
+    lstmc_f32_vec sum0_0 = lstmc_load_first(start, 2);
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 4; k += 4) {
+        const lstmc_f32_quad x0 = lstmc_f32_load_quad(x + k);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w), x0, 0);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 4), x0, 1);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 8), x0, 2);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_load(w + 12), x0, 3);
+        w += 16;
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 4; k < x_depth; k += 1) {
+        sum0_0 = lstmc_f32_fma(sum0_0, lstmc_load(w), x + k);
+        w += 4;
+    }
+
+    lstmc_vec y0_0 = sum0_0;
+    lstmc_store_first(result, y0_0, 2);
+}
+#endif
+
+/* lstm: LSTM, inputs 2, cells 4, steps 1, batch 1 */
+LSTMC_LAYER void tiny_lstm(const float *input, const float *output_state_in, const float *cell_state_in, float *output,
+    float *output_state, float *cell_state, float *gates)
+{
     const float *const weights = tiny_w_lstm_weights;
+    const float *const bias = tiny_w_lstm_bias;
 
-    if (hidden != output_state_in) {
-        memcpy(hidden, output_state_in, 4 * sizeof *hidden);
+    if (output_state != output_state_in) {
+        memcpy(output_state, output_state_in, 4 * sizeof *output_state);
     }
-    if (cell != cell_state_in) {
-        memcpy(cell, cell_state_in, 4 * sizeof *cell);
+    if (cell_state != cell_state_in) {
+        memcpy(cell_state, cell_state_in, 4 * sizeof *cell_state);
     }
-    float *const sums = gates;
+    float *const sums = gates; /* input, forget, cell, output */
+    /* The gates' sums. */
+    lstmc_f32_tile_1x16_xh(sums, bias, input, 2, output_state, 4, weights);
 
-    /* The gates' sums, gate after gate: input, forget, cell, output. */
+    /* The new cell state: c = forget * c + input * cell. */
     {
-        const float *w = weights;
-        LSTMC_OPAQUE(w);
-        const float *start = bias;
-        LSTMC_OPAQUE(start);
-        lstmc_vec sum0_0 = lstmc_load(start);
-        lstmc_vec sum0_1 = lstmc_load(start + 4);
-        lstmc_vec sum0_2 = lstmc_load(start + 8);
-        lstmc_vec sum0_3 = lstmc_load(start + 12);
-        for (ptrdiff_t k = 0; k < 2; k++) {
-            sum0_0 = lstmc_fma_scalar(sum0_0, lstmc_load(w), input[k]);
-            sum0_1 = lstmc_fma_scalar(sum0_1, lstmc_load(w + 4), input[k]);
-            sum0_2 = lstmc_fma_scalar(sum0_2, lstmc_load(w + 8), input[k]);
-            sum0_3 = lstmc_fma_scalar(sum0_3, lstmc_load(w + 12), input[k]);
-            w += 16;
-        }
-        {
-            const lstmc_quad h0 = lstmc_load_quad(hidden);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w), h0, 0);
-            sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 4), h0, 0);
-            sum0_2 = LSTMC_FMA_QUAD(sum0_2, lstmc_load(w + 8), h0, 0);
-            sum0_3 = LSTMC_FMA_QUAD(sum0_3, lstmc_load(w + 12), h0, 0);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 16), h0, 1);
-            sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 20), h0, 1);
-            sum0_2 = LSTMC_FMA_QUAD(sum0_2, lstmc_load(w + 24), h0, 1);
-            sum0_3 = LSTMC_FMA_QUAD(sum0_3, lstmc_load(w + 28), h0, 1);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 32), h0, 2);
-            sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 36), h0, 2);
-            sum0_2 = LSTMC_FMA_QUAD(sum0_2, lstmc_load(w + 40), h0, 2);
-            sum0_3 = LSTMC_FMA_QUAD(sum0_3, lstmc_load(w + 44), h0, 2);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 48), h0, 3);
-            sum0_1 = LSTMC_FMA_QUAD(sum0_1, lstmc_load(w + 52), h0, 3);
-            sum0_2 = LSTMC_FMA_QUAD(sum0_2, lstmc_load(w + 56), h0, 3);
-            sum0_3 = LSTMC_FMA_QUAD(sum0_3, lstmc_load(w + 60), h0, 3);
-            w += 64;
-        }
-        lstmc_store(sums, sum0_0);
-        lstmc_store(sums + 4, sum0_1);
-        lstmc_store(sums + 8, sum0_2);
-        lstmc_store(sums + 12, sum0_3);
-    }
-
-    /* The new cell: c = forget * c + input * cell. */
-    {
-        const lstmc_vec c0 = lstmc_load(cell);
+        const lstmc_vec c0 = lstmc_load(cell_state);
         const lstmc_fraction input_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums));
         const lstmc_fraction forget_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + 4));
         const lstmc_fraction cell_gate0 = lstmc_tanh_fraction(lstmc_load(sums + 8));
-        lstmc_store(cell, lstmc_next_cell(c0, input_gate0, forget_gate0, cell_gate0));
+        lstmc_store(cell_state, lstmc_next_cell(c0, input_gate0, forget_gate0, cell_gate0));
     }
 
-    /* Its output: h = output * tanh(c). */
+    /* The output: h = output * tanh(c). */
     {
-        const lstmc_vec c0 = lstmc_load(cell);
+        const lstmc_vec c0 = lstmc_load(cell_state);
         const lstmc_fraction output_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + 12));
         const lstmc_vec h0 = lstmc_cell_output(c0, output_gate0);
-        lstmc_store(hidden, h0);
+        lstmc_store(output_state, h0);
         lstmc_store(output, h0);
     }
 }
@@ -121,22 +189,7 @@ LSTMC_LAYER void tiny_dense(const float *input, float *output)
     const float *const weights = tiny_w_dense_weights;
     const float *const bias = tiny_w_dense_bias;
 
-    {
-        const float *w = weights;
-        LSTMC_OPAQUE(w);
-        const float *start = bias;
-        LSTMC_OPAQUE(start);
-        lstmc_vec sum0_0 = lstmc_load_first(start, 2);
-        {
-            const lstmc_quad x0 = lstmc_load_quad(input);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w), x0, 0);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 4), x0, 1);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 8), x0, 2);
-            sum0_0 = LSTMC_FMA_QUAD(sum0_0, lstmc_load(w + 12), x0, 3);
-            w += 16;
-        }
-        lstmc_store_first(output, sum0_0, 2);
-    }
+    lstmc_f32_tile_1x2(output, bias, input, 4, weights);
 }
 
 void tiny_reset(tiny_context *context)

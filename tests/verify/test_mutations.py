@@ -85,7 +85,7 @@ FAULTS = {
     "recurrent weights": change_array("cell_(recurrent_)?weights$", reverse),
     "the head's weights": change_array("head_weights$", reverse),
     # Where no array holds scales, the bias is the nearest thing.
-    "scales": change_array("cell_(bias|input_weights_(scales|factors))$", shrink),
+    "scales": change_array("cell_(bias|input_(bias|scales|factors))$", shrink),
     "a forgotten cell": around_run(before="memset(context->c, 0, sizeof context->c);"),
     "a forgotten output": around_run(before="memset(context->o, 0, sizeof context->o);"),
     "zeros": around_run(after="memset(OUTPUT, 0, 20 * sizeof(float));"),

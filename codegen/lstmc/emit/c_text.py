@@ -138,10 +138,16 @@ def _nine_digits(array: Array) -> list[str]:
     return text.tobytes().decode().split(",")[:-1]
 
 
+def call(function: str, *arguments: object) -> str:
+    return f"{function}({', '.join(map(str, arguments))})"
+
+
+def activation_function(activation: Activation) -> str:
+    return "lstmc_clamp" if activation.name == "clip" else f"lstmc_{activation.name}"
+
+
 def activated(activation: Activation, vector: str) -> str:
     """The expression that applies an activation to a vector."""
     if activation.name == "none":
         return vector
-    arguments = (vector, *map(float_literal, activation.parameters))
-    function = "clamp" if activation.name == "clip" else activation.name
-    return f"lstmc_{function}({', '.join(arguments)})"
+    return call(activation_function(activation), vector, *map(float_literal, activation.parameters))

@@ -48,6 +48,8 @@ class Kernel:
     in_place: frozenset[tuple[str, str]] = frozenset()
     # Runtime headers beyond the vector layer and the activations.
     headers: tuple[str, ...] = ()
+    # For each tile function that the body calls, by its name, a TileCall of emit/product.py.
+    tiles: Mapping[str, object] = field(default_factory=dict)
     # A loop's count; and the pointers that a recurrence carries from each pass to the next.
     passes: int = 1
     states: Mapping[str, TensorType] = field(default_factory=dict)

@@ -139,6 +139,9 @@ class Rows:
     def along(self, loop: Loop) -> Address:
         return self.address.along(loop, self.stride)
 
+    def from_row(self, loop: Loop) -> "Rows":
+        return Rows(self.along(loop), self.stride)
+
 
 @dataclass(frozen=True)
 class Nest:

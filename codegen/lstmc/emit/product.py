@@ -1,265 +1,195 @@
-"""The product of live rows with constant weights: its tile, its packing and its loops.
+"""The product of live rows with constant weights, for every number type.
 
-A tile keeps rows x vectors sums in registers. Each weight vector is loaded once for all its rows,
-and multiplied by one scalar of each. The weights are packed in the order in which they are read.
+Rows are prepared if the encoding needs it, and then tile functions accumulate and finish them.
 """
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lstmc.emit.arithmetic import Arithmetic
-from lstmc.emit.loops import Address, Loop, Rows, Vector, cover
-from lstmc.graph import Array, TensorType
-from lstmc.ops.activations import IDENTITY, Activation
-from lstmc.ops.precision import Precision
-from lstmc.targets import Target
+from lstmc.emit.c_text import c_type
+from lstmc.emit.encodings.base import Argument, EncodedMatrix
+from lstmc.emit.kernel import Kernel
+from lstmc.emit.loops import Address, Loop, Rows, cover
+from lstmc.emit.tile_function import TileFunction
+from lstmc.emit.tiles import Tile, choose_tile, pack, round_up
+from lstmc.graph import Array, DType, TensorType
 
-# Scalars come four to a load, and so the depth loop takes four steps a pass.
-QUAD = 4
-# A second tile shape doubles the code, so it must save this share of the time.
-_PRICE_OF_A_SHAPE = 0.02
-ONE_GROUP = Loop("group", 0, 1)
+_ONE_GROUP = Loop("group", 0, 1)
 
 
-@dataclass(frozen=True)
-class Tile:
-    """`lanes` is the width of a float vector, which a sum in half precision doubles."""
-
-    rows: int
-    vectors: int
-    lanes: int
-    arithmetic: Arithmetic
-
-    @property
-    def columns(self) -> int:
-        return self.vectors * self.arithmetic.width
-
-
-def choose_tile(rows: int, columns: int, target: Target, precision: Precision = "f32") -> Tile:
-    """The tile that needs the fewest issue slots among those that fit the registers."""
-    arithmetic = Arithmetic.of(precision, target)
-    tiling, vectors = arithmetic.tiling, math.ceil(columns / arithmetic.width)
-
-    def step_slots(r: int, v: int) -> float:
-        loads = v / tiling.vectors_per_load + r / tiling.scalars_per_load
-        return max(r * v, tiling.sums_in_flight) + loads + 1
-
-    def slots(tile: Tile) -> float:
-        parts = [
-            (down.passes * across.passes, down.step, across.step)
-            for down in cover("", rows, tile.rows)
-            for across in cover("", vectors, tile.vectors)
-        ]
-        total = sum(n * step_slots(r, v) for n, r, v in parts)
-        return total * (1 + _PRICE_OF_A_SHAPE * len(parts))
-
-    candidates = (
-        Tile(r, v, target.isa.lanes, arithmetic)
-        for r in range(1, min(rows, tiling.most_rows) + 1)
-        for v in range(1, min(vectors, tiling.most_sums // r) + 1)
-        if r * v + r * tiling.registers_per_row + tiling.weight_registers <= target.isa.registers
-    )
-    return min(candidates, key=slots)
-
-
-def round_up(size: int, multiple: int) -> int:
-    return size + -size % multiple
-
-
-def padded(matrix: Array, lanes: int) -> Array:
-    """With zeros after the first axis, up to a whole number of vectors."""
-    return np.pad(matrix, [(0, -len(matrix) % lanes), *[(0, 0)] * (matrix.ndim - 1)])
-
-
-def pack(matrix: Array, tile: Tile) -> Array:
-    """[columns, depth] as panels of the tile's width, each holding one depth after another."""
-    whole = padded(matrix, tile.arithmetic.width)
-    panels = (whole[at : at + tile.columns] for at in range(0, len(whole), tile.columns))
-    return np.concatenate([tile.arithmetic.interleave(panel) for panel in panels])
-
-
-@dataclass(frozen=True)
-class Factor:
-    """Rows of `depth` scalars, `step` to a multiply-add.
-
-    A product's factors lie side by side along the weights' depth.
-    """
-
-    name: str
+class Operand(NamedTuple):
     rows: Rows
     depth: int
-    step: int = 1
-
-    @property
-    def quads(self) -> Loop:
-        return Loop("k", 0, self.depth - self.depth % (QUAD * self.step), QUAD * self.step)
-
-    @property
-    def singles(self) -> Loop:
-        return Loop("k", self.quads.stop, self.depth, self.step)
 
 
-@dataclass(frozen=True)
-class Block:
-    """The tiles of one shape. A narrow one sums in several `ways`, to have enough in flight."""
+class TileCall(NamedTuple):
+    """The tiles of one shape in a panel: one call for each pass of `rows`."""
 
     rows: Loop
-    columns: Loop
-    width: int
-    ways: int
-
-    @property
-    def sums(self) -> range:
-        """Those of one row."""
-        return range(math.ceil(self.columns.step / self.width))
-
-    def sum(self, row: int, index: int, step: int = 0) -> str:
-        """The accumulator that takes a step of the depth."""
-        way = step % self.ways
-        return f"sum{row}_{index}{f'_{way}' if way else ''}"
-
-    def holder(self, vector: Vector) -> tuple[int, int]:
-        """Which sum holds a float vector's columns, and in which of its parts."""
-        return divmod(vector.index, self.width // self.columns.lanes)
-
-    def burst(self, step: int, index: int) -> tuple[int, int]:
-        """Weights come four vectors to a burst: which of a pass's holds this one, and where."""
-        return divmod(step * len(self.sums) + index, QUAD)
+    function: TileFunction
+    arguments: list[Argument]
 
 
-@dataclass(frozen=True)
-class Rounding:
-    """Each row of `source` goes to the product's own factor, and its range to `ranges`."""
+class Band(NamedTuple):
+    """In each pass of `loop`, `preparation` runs for each of `rows`, and then the tiles do.
 
-    rows: Loop
-    source: Factor
-    ranges: Rows
-    centred: bool
-    summed: bool
-
-
-def _range_size(arithmetic: Arithmetic) -> int:
-    """A rounded row has its reach, its centre and, where weights have offsets, its bytes' sum."""
-    return 3 if arithmetic.precision == "uint8" else 2
-
-
-@dataclass(frozen=True)
-class Product:
-    """result = activation(start + factors x weights); a start of None is zero.
-
-    Bytes that were not `rounded_from` floats give their sums as they are, in 32 bits.
-    `arrays` has the "weights" and, for integers, each column's "scales", "totals" and "offsets".
+    They go a panel of columns at a time, so that its weights stay in the cache for all the rows.
     """
 
-    tile: Tile
-    rows: int
-    columns: int
-    arrays: Mapping[str, Address]
-    factors: tuple[Factor, ...]
-    start: Rows | None
-    result: Rows
-    activation: Activation = IDENTITY
-    rounded_from: Factor | None = None
-
-    @property
-    def depth(self) -> int:
-        return sum(factor.depth for factor in self.factors)
-
-    @property
-    def rounding(self) -> Rounding | None:
-        if self.rounded_from is None:
-            return None
-        return Rounding(
-            Loop("row", 0, self.rows),
-            self.rounded_from,
-            Rows(Address("ranges"), _range_size(self.tile.arithmetic)),
-            centred="totals" in self.arrays,
-            summed="offsets" in self.arrays,
-        )
-
-    @property
-    def panels(self) -> list[tuple[Loop, list[Block]]]:
-        """Columns go outermost, so that a panel stays in the cache for all the rows."""
-        rows, width = cover("row", self.rows, self.tile.rows), self.tile.arithmetic.width
-        return [
-            (columns, [Block(down, columns, width, self._ways(down, columns)) for down in rows])
-            for columns in cover("column", self.columns, self.tile.columns, self.tile.lanes)
-        ]
-
-    def _ways(self, rows: Loop, columns: Loop) -> int:
-        if self.depth < 4 * QUAD or self.tile.arithmetic.operands:
-            return 1
-        sums, in_flight = (
-            rows.step * len(columns.vectors),
-            self.tile.arithmetic.tiling.sums_in_flight,
-        )
-        return next((ways for ways in (4, 2) if ways * sums <= in_flight), 1)
+    loop: Loop
+    rows: Loop
+    preparation: list[str]
+    panels: dict[Loop, list[TileCall]]
 
 
-class Products:
-    """Plans the products of one kernel, and gathers the weights, scratch and headers they need."""
+@dataclass
+class Resources:
+    """What the products of one kernel need from the program around it."""
 
-    def __init__(self) -> None:
-        self.weights: dict[str, Array] = {}
-        self.scratch: dict[str, TensorType] = {}
-        self.headers: tuple[str, ...] = ()
+    weights: dict[str, Array] = field(default_factory=dict)
+    scratch: dict[str, TensorType] = field(default_factory=dict)
+    headers: tuple[str, ...] = ()
+    tiles: dict[str, TileCall] = field(default_factory=dict)
+
+    def reserve(self, pointer: str, kind: TensorType) -> Address:
+        """Products run one after another, so they share their scratch."""
+        if pointer not in self.scratch or self.scratch[pointer].size < kind.size:
+            self.scratch[pointer] = kind
+        return Address(pointer)
+
+    def kernel(self, template: str, plan: object, summary: str, **rest: Any) -> Kernel:
+        return Kernel(template, plan, summary, **vars(self), **rest)
+
+
+def tile_for(encoding: EncodedMatrix, rows: int, groups: int = 1) -> Tile:
+    columns = len(encoding.weights) // groups
+    return choose_tile(rows, columns, encoding.multiply_add, encoding.planes)
+
+
+class Product:
+    """A matrix, stored for its tile in arrays whose names start with `prefix`.
+
+    With `groups`, each pass of that loop takes the next equal share of the columns.
+    """
+
+    def __init__(
+        self,
+        resources: Resources,
+        prefix: str,
+        encoding: EncodedMatrix,
+        tile: Tile,
+        groups: Loop = _ONE_GROUP,
+    ) -> None:
+        self._resources, self._encoding, self._tile = resources, encoding, tile
+        self._lanes = encoding.multiply_add.isa.lanes
+        self._columns = len(encoding.weights) // groups.stop
+        self._arrays: dict[str, Address] = {}
+        resources.headers += encoding.headers
+        arrays = {"weights": encoding.weights, "bias": encoding.bias, **encoding.per_column}
+        for name, array in arrays.items():
+            if array is not None:
+                shares = [self._stored(share) for share in np.split(array, groups.stop)]
+                resources.weights[prefix + name] = np.concatenate(shares)
+                self._arrays[name] = Address(prefix + name).along(groups, shares[0].size)
+
+    def _stored(self, array: Array) -> Array:
+        if array.ndim > 1:
+            return pack(array, self._tile, self._encoding.multiply_add)
+        return np.pad(array, (0, -len(array) % self._lanes))
 
     def plan(
         self,
-        name: str,
-        matrix: Array,
-        tile: Tile,
         rows: int,
-        factors: Sequence[Factor],
-        start: Rows | None,
+        operands: Sequence[Operand],
         result: Rows,
         *,
-        activation: Activation = IDENTITY,
-        gains: Array | float = 1.0,
-        centred: bool = True,
-        groups: Loop = ONE_GROUP,
-    ) -> Product:
-        """`matrix` is [columns, depth], with each group's columns after the last one's."""
-        arithmetic = tile.arithmetic
-        arrays = self.store(name, arithmetic.encode(matrix, gains, centred=centred), tile, groups)
-        self.headers += arithmetic.headers
-        source = None
-        if arithmetic.operands:
-            [source] = factors
-            factors = [self._rounded(source, rows, tile)]
-        columns = len(matrix) // groups.stop
-        return Product(
-            tile, rows, columns, arrays, tuple(factors), start, result, activation, source
-        )
+        adds: bool = False,
+        padded: bool = False,
+    ) -> list[Band]:
+        """It `adds` to the result or else to its bias. A `padded` result takes whole vectors."""
+        start = Rows(self._arrays["bias"], 0) if "bias" in self._arrays else None
+        columns = round_up(self._columns, self._lanes) if padded else self._columns
+        panels = cover("column", columns, self._tile.columns)
+        height = self._tile.rows if self._encoding.saves_scratch else rows
+        return [
+            self._band(loop, panels, operands, result if adds else start, result)
+            for loop in cover("band", rows, height)
+        ]
 
-    def store(
-        self, name: str, arrays: Mapping[str, Array], tile: Tile, groups: Loop
-    ) -> dict[str, Address]:
-        """Pack the "weights", and pad the arrays that have an element for each column."""
-        addresses = {}
-        for kind, array in arrays.items():
-            parts = [
-                pack(part, tile) if kind == "weights" else padded(part, tile.lanes)
-                for part in np.split(array, groups.stop)
+    def _band(
+        self,
+        loop: Loop,
+        panels: Sequence[Loop],
+        operands: Sequence[Operand],
+        start: Rows | None,
+        result: Rows,
+    ) -> Band:
+        operands = [Operand(rows.from_row(loop), depth) for rows, depth in operands]
+        start, result = start.from_row(loop) if start else None, result.from_row(loop)
+        band = Band(loop, Loop("row", 0, loop.step), [], {})
+        if self._encoding.prepares:
+            operands = [self._prepare(band, *operands)]
+        for columns in panels:
+            band.panels[columns] = [
+                self._call(rows, columns, operands, start, result)
+                for rows in cover("row", loop.step, self._tile.rows)
             ]
-            pointer = name if kind == "weights" else f"{name}_{kind}"
-            self.weights[pointer] = np.concatenate(parts)
-            addresses[kind] = Address(pointer).along(groups, parts[0].size)
-        return addresses
+        return band
 
-    def _rounded(self, source: Factor, rows: int, tile: Tile) -> Factor:
-        """What lies past a row's end is never set, and meets only weights of zero."""
-        arithmetic = tile.arithmetic
-        assert arithmetic.operands
-        depth = round_up(source.depth, arithmetic.step)
-        pointer, stride = f"{arithmetic.operand_name}_rows", round_up(depth, tile.lanes)
-        self.reserve(pointer, TensorType((rows * stride,), arithmetic.operands))
-        self.reserve("ranges", TensorType((rows * _range_size(arithmetic),)))
-        return Factor(source.name, Rows(Address(pointer), stride), depth, arithmetic.step)
+    def _prepare(self, band: Band, source: Operand) -> Operand:
+        """What lies past a prepared row's end is never set, and meets only weights of zero."""
+        encoding, rows = self._encoding, band.rows
+        depth = round_up(source.depth, encoding.multiply_add.step)
+        stride = round_up(depth, self._lanes)
+        kind = TensorType((rows.stop, encoding.planes, stride), encoding.operand_type)
+        prepared = self._resources.reserve(f"{kind.dtype.name}_rows", kind)
+        if encoding.row_values:
+            self._resources.reserve("row_values", TensorType((rows.stop, len(encoding.row_values))))
+        planes = Rows(prepared.along(rows, encoding.planes * stride), stride)
+        row_values = Address("row_values").along(rows, len(encoding.row_values))
+        band.preparation.extend(encoding.prepare(planes, row_values, source.rows.along(rows)))
+        return Operand(Rows(prepared, stride), depth)
 
-    def reserve(self, pointer: str, kind: TensorType) -> None:
-        """Products run one after another, so they share their scratch."""
-        self.scratch[pointer] = max(kind, self.scratch.get(pointer, kind), key=lambda t: t.size)
+    def _call(
+        self,
+        rows: Loop,
+        columns: Loop,
+        operands: Sequence[Operand],
+        start: Rows | None,
+        result: Rows,
+    ) -> TileCall:
+        encoding, names = self._encoding, ("x", "h")[: len(operands)]
+        arguments: list[Argument] = []
+
+        def read(name: str, dtype: DType, address: Address) -> None:
+            arguments.append(Argument(f"const {c_type(dtype)} *{name}", address))
+
+        def stride(name: str, matrix: Rows, height: int = rows.step) -> None:
+            if height > 1:
+                arguments.append(Argument(f"ptrdiff_t {name}_stride", matrix.stride))
+
+        to = result.along(rows).along(columns)
+        arguments.append(Argument(f"{c_type(encoding.result_type)} *result", to))
+        stride("result", result)
+        if start:
+            read("start", encoding.start_type, start.along(rows).along(columns))
+            stride("start", start)
+        for name, (matrix, depth) in zip(names, operands, strict=True):
+            first = matrix.address.along(rows, encoding.planes * matrix.stride)
+            read(name, encoding.operand_type, first)
+            stride(name, matrix, rows.step * encoding.planes)
+            arguments.append(Argument(f"ptrdiff_t {name}_depth", depth))
+        depth = sum(operand.depth for operand in operands)
+        read("weights", encoding.weights.dtype, self._arrays["weights"].along(columns, depth))
+        for name, array in encoding.per_column.items():
+            read(name, array.dtype, self._arrays[name].along(columns))
+        if encoding.row_values:
+            row_values = Address("row_values").along(rows, len(encoding.row_values))
+            arguments.append(Argument("const float *row_values", row_values))
+        function = TileFunction(encoding, rows.step, columns.step, names, start is not None)
+        tile_call = TileCall(rows, function, arguments + encoding.constants)
+        self._resources.tiles[function.name] = tile_call
+        return tile_call

@@ -114,6 +114,14 @@ class Program:
         return sorted(headers)
 
     @property
+    def tiles(self) -> list[object]:
+        """One call of each tile function that the layers use."""
+        tiles: dict[str, object] = {}
+        for function in self.functions:
+            tiles.update(function.step.kernel.tiles)
+        return list(tiles.values())
+
+    @property
     def shared_arguments(self) -> list[tuple[Argument, Argument]]:
         """The arguments of each pair in `in_place`."""
         inputs = {argument.tensor: argument for argument in self.inputs}

@@ -6,27 +6,24 @@ windows then overlap in the strip, which stays far smaller than a copy of every 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from lstmc.emit import fold
-from lstmc.emit.fixed_product import FixedProduct, FixedProducts
+from lstmc.emit.encodings import encode_layer
 from lstmc.emit.kernel import Kernel, Planner, Settings
 from lstmc.emit.loops import Address, Loop, Rows
-from lstmc.emit.product import Factor, Product, Products, choose_tile
+from lstmc.emit.product import Band, Operand, Product, Resources, tile_for
 from lstmc.emit.sliding import Axis, Image
-from lstmc.graph import Array, format_shape
+from lstmc.graph import FLOAT32, Array, format_shape
 from lstmc.ops import Layer
-from lstmc.ops.convolution import (
-    CONVOLUTION,
-    DEPTHWISE_CONVOLUTION,
-    ConvolutionLayer,
-    DepthwiseLayer,
-)
-from lstmc.ops.integer import fixed_weights
-from lstmc.ops.precision import Precision
+from lstmc.ops.convolution import CONVOLUTION, DEPTHWISE_CONVOLUTION
+
+# Gives a layer's weights as [filters, height, width, channels / groups].
+_Filters: TypeAlias = Callable[[Array], Array]
 
 # The floats that a strip may take, unless a single tile's rows need more.
 _STRIP_SIZE = 2048
@@ -59,7 +56,7 @@ class ConvolutionPlan:
     last_first: int | None
     groups: Loop
     strip: Strip | None
-    product: Product | FixedProduct
+    product: list[Band]
     # The byte that pads.
     zero: int
 
@@ -127,145 +124,86 @@ class _Walk:
         return min(reversed(fitting[len(fitting) // 2 :]), key=lambda loop: loop.stop)
 
 
-def _kernel(layer: Layer[Any], template: str, plan: object, products: Products) -> Kernel:
+def _kernel(layer: Layer[Any], template: str, plan: object, resources: Resources) -> Kernel:
     window = " x ".join(map(str, layer.shape("weights")[1:-1]))
-    given, result = (format_shape(layer.shape(port)) for port in ("input", "output"))
-    if layer.has("bias") and not isinstance(products, FixedProducts):
-        products.weights["bias"] = layer.constant("bias")
-    return Kernel(
+    given, result = format_shape(layer.shape("input")), format_shape(layer.shape("output"))
+    return resources.kernel(
         template,
         plan,
         f"{layer.node.op.replace('_', ' ')} of {window} taps, {given} to {result}",
         reads={"input": layer.tensor("input")},
         writes={"output": layer.tensor("output")},
-        scratch=products.scratch,
-        weights=products.weights,
-        headers=products.headers,
     )
 
 
 def _by_channel(layer: Layer[Any], image: Image, filters: Array, settings: Settings) -> Kernel:
     """Each channel has one filter, so vectors lie along the channels."""
-    plan = replace(
-        image.fold("lstmc_fma", settings.target, "weights"),
-        start=Address("bias") if layer.has("bias") else None,
-        activation=layer.attributes.activation,
-    )
-    products = Products()
-    products.weights["weights"], products.headers = (
-        np.moveaxis(filters, 0, -1).ravel(),
-        fold.HEADERS,
-    )
-    return _kernel(layer, "fold", plan, products)
+    plan = image.fold("lstmc_fma", settings.target, "weights")
+    plan = replace(plan, activation=layer.attributes.activation)
+    resources = Resources({"weights": np.moveaxis(filters, 0, -1).ravel()}, headers=fold.HEADERS)
+    if layer.has("bias"):
+        resources.weights["bias"] = layer.constant("bias")
+        plan = replace(plan, start=Address("bias"))
+    return _kernel(layer, "fold", plan, resources)
 
 
-class _Layout:
-    """The convolution as a `matrix` of [filters, window], times `rows` that give `result`."""
+def _by_product(layer: Layer[Any], image: Image, filters: _Filters, settings: Settings) -> Kernel:
+    given = layer.type("input")
+    if given.dtype == FLOAT32:
+        (y, y_taps), (x, x_taps), zero = image.y.trimmed(), image.x.trimmed(), 0
+    else:
+        # No tap is trimmed: the bias counts on each to see the zero point in the padding.
+        y, x, zero = image.y, image.x, layer.attributes.input.zero_point
+        y_taps = x_taps = slice(None)
+    is_along_width = x.sweep.outputs >= min(y.sweep.outputs, _ENOUGH_ROWS)
+    along, across = (x, y) if is_along_width else (y, x)
 
-    def __init__(self, layer: Layer[Any], image: Image, y: Axis, x: Axis, filters: Array) -> None:
-        self._layer, self._image, depth = layer, image, filters.shape[-1]
-        along, across = y, x
-        if x.sweep.outputs >= min(y.sweep.outputs, _ENOUGH_ROWS):
-            along, across, filters = x, y, filters.swapaxes(1, 2)
-        self.groups = Loop("group", 0, layer.shape("input")[-1] // depth)
-        self.matrix, self.columns = (
-            filters.reshape(len(filters), -1),
-            len(filters) // self.groups.stop,
-        )
-        self.walk = _Walk(along, across, depth, image.input.along(self.groups, depth))
+    def as_matrix(weights: Array) -> Array:
+        taps = filters(weights)[:, y_taps, x_taps]
+        if is_along_width:
+            taps = taps.swapaxes(1, 2)
+        return taps.reshape(len(taps), -1)
 
-    def rows(self, chunks: Loop) -> Rows:
-        return self.walk.rows_in_place or self.walk.strip(chunks).rows
-
-    def result(self, chunks: Loop) -> Rows:
-        along, across = self.walk.along, self.walk.across
-        first = self._image.output.along(across.outputs, across.output_stride)
-        first = first.along(self.groups, self.columns).along(chunks, along.output_stride)
-        return Rows(first, along.output_stride)
-
-    def kernel(
-        self, chunks: Loop, product: Product | FixedProduct, products: Products, zero: int = 0
-    ) -> Kernel:
-        walk = self.walk
-        if strip := None if walk.rows_in_place else walk.strip(chunks):
-            products.reserve("strip", self._layer.type("input").with_shape((strip.size,)))
-        outer, last = (
-            (self._image.batch, walk.across.outputs),
-            walk.along.sweep.outputs - chunks.step,
-        )
-        passes, moved = (
-            (replace(chunks, name="chunk"), last) if last % chunks.step else (chunks, None)
-        )
-        plan = ConvolutionPlan(outer, passes, moved, self.groups, strip, product, zero)
-        return _kernel(self._layer, "convolution", plan, products)
-
-
-def _by_product(layer: Layer[Any], image: Image, filters: Array, settings: Settings) -> Kernel:
-    (y, y_taps), (x, x_taps) = image.y.trimmed(), image.x.trimmed()
-    layout, products = _Layout(layer, image, y, x, filters[:, y_taps, x_taps]), Products()
-    precision: Precision = getattr(layer.attributes, "precision", "f32")
-    tile = choose_tile(layout.walk.along.sweep.outputs, layout.columns, settings.target, precision)
-    chunks, bias = (
-        layout.walk.chunks(tile.rows),
-        Address("bias").along(layout.groups, layout.columns),
-    )
-    product = products.plan(
-        "weights",
-        layout.matrix,
-        tile,
-        chunks.step,
-        [Factor("seen", layout.rows(chunks), layout.matrix.shape[1])],
-        Rows(bias, 0) if layer.has("bias") else None,
-        layout.result(chunks),
-        activation=layer.attributes.activation,
-        groups=layout.groups,
-    )
-    return layout.kernel(chunks, product, products)
+    resources, encoding = Resources(), encode_layer(layer, settings.target, as_matrix)
+    count, window = encoding.weights.shape
+    depth = window // (along.sweep.taps * across.sweep.taps)
+    groups = Loop("group", 0, given.shape[-1] // depth)
+    walk = _Walk(along, across, depth, image.input.along(groups, depth))
+    tile = tile_for(encoding, along.sweep.outputs, groups.stop)
+    chunks, strip, rows = walk.chunks(tile.rows), None, walk.rows_in_place
+    if rows is None:
+        strip = walk.strip(chunks)
+        resources.reserve("strip", given.with_shape((strip.size,)))
+        rows = strip.rows
+    first = image.output.along(across.outputs, across.output_stride)
+    first = first.along(groups, count // groups.stop).along(chunks, along.output_stride)
+    product = Product(resources, "", encoding, tile, groups)
+    bands = product.plan(chunks.step, [Operand(rows, window)], Rows(first, along.output_stride))
+    last_first = None
+    if along.sweep.outputs % chunks.step:
+        chunks, last_first = replace(chunks, name="chunk"), along.sweep.outputs - chunks.step
+    outer = image.batch, across.outputs
+    plan = ConvolutionPlan(outer, chunks, last_first, groups, strip, bands, zero)
+    return _kernel(layer, "convolution", plan, resources)
 
 
-def _integer_convolution(layer: Layer[Any], settings: Settings) -> Kernel:
-    """No tap is trimmed: the bias counts on each to see the zero point in the padding."""
-    image, scales, products = (
-        Image.of(CONVOLUTION, layer),
-        layer.attributes,
-        FixedProducts(settings.target),
-    )
-    matrix, narrower = fixed_weights(layer)
-    filters = matrix.levels.reshape(len(matrix.levels), image.y.sweep.taps, image.x.sweep.taps, -1)
-    layout = _Layout(layer, image, image.y, image.x, filters)
-    chunks = layout.walk.chunks(1)
-    product = products.fixed(
-        "weights",
-        replace(matrix, levels=layout.matrix),
-        scales.input,
-        Loop("r", 0, chunks.step),
-        layout.rows(chunks),
-        layout.result(chunks),
-        (narrower, scales.output),
-        layout.groups,
-    )
-    return layout.kernel(chunks, product, products, scales.input.zero_point)
+def _convolution(layer: Layer[Any], settings: Settings) -> Kernel:
+    is_depthwise = layer.node.op == DEPTHWISE_CONVOLUTION.name
+    image = Image.of(DEPTHWISE_CONVOLUTION if is_depthwise else CONVOLUTION, layer)
 
+    def filters(weights: Array) -> Array:
+        if is_depthwise:
+            weights = weights.swapaxes(0, -1)
+        return weights.reshape(len(weights), image.y.sweep.taps, image.x.sweep.taps, -1)
 
-def _filter(layer: Layer[Any], image: Image, filters: Array, settings: Settings) -> Kernel:
-    """`filters` is [filters, window, channels / groups]."""
-    count, depth = len(filters), filters.shape[-1]
-    filters = filters.reshape(count, image.y.sweep.taps, image.x.sweep.taps, depth)
-    by_channel = depth == 1 and count == layer.shape("input")[-1] > 1
-    return (_by_channel if by_channel else _by_product)(layer, image, filters, settings)
-
-
-def _convolution(layer: ConvolutionLayer, settings: Settings) -> Kernel:
-    return _filter(layer, Image.of(CONVOLUTION, layer), layer.constant("weights"), settings)
-
-
-def _depthwise_convolution(layer: DepthwiseLayer, settings: Settings) -> Kernel:
-    filters = layer.constant("weights").swapaxes(0, -1)
-    return _filter(layer, Image.of(DEPTHWISE_CONVOLUTION, layer), filters, settings)
+    given, own = layer.type("input"), filters(layer.constant("weights"))
+    if given.dtype == FLOAT32 and own.shape[-1] == 1 and len(own) == given.shape[-1] > 1:
+        return _by_channel(layer, image, own, settings)
+    return _by_product(layer, image, filters, settings)
 
 
 PLANNERS: dict[str, Planner] = {
     "convolution": _convolution,
-    "depthwise_convolution": _depthwise_convolution,
-    "integer_convolution": _integer_convolution,
+    "depthwise_convolution": _convolution,
+    "integer_convolution": _convolution,
 }

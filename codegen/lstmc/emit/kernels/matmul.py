@@ -6,7 +6,7 @@ from lstmc.emit import fold
 from lstmc.emit.c_text import definition
 from lstmc.emit.kernel import Kernel, Planner, Settings
 from lstmc.emit.loops import Loop, Nest, Rows, broadcast_strides, cover
-from lstmc.emit.product import choose_tile
+from lstmc.emit.tiles import MultiplyAdd, choose_tile
 from lstmc.graph import format_shape
 from lstmc.ops import Layer
 from lstmc.ops.base import Attributes
@@ -72,10 +72,10 @@ def _matmul(layer: Layer[Attributes], settings: Settings) -> Kernel:
             outer, (), across, operands, result.along(row), "lstmc_fma", combine="lstmc_add"
         )
     else:
-        tile = choose_tile(rows, columns, settings.target)
+        tile = choose_tile(rows, columns, MultiplyAdd.of_floats(settings.target.isa))
         down = cover("row", rows, tile.rows)
         panels = {}
-        for panel in cover("column", columns, tile.columns, tile.lanes):
+        for panel in cover("column", columns, tile.columns, settings.target.isa.lanes):
             panels[panel] = [_tile(loop, panel, depth, left, right, result) for loop in down]
         plan = MatMulPlan(nest.loops, panels, depth)
     return Kernel(

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from lstmc.emit.c_text import c_type
-from lstmc.emit.fixed_product import SCALAR_HEADER, vector_headers
 from lstmc.emit.kernel import Kernel, Planner, Settings
 from lstmc.emit.kernels.elementwise import Formula, plan_formula
 from lstmc.graph import FLOAT32, INT32, Array, DType, TensorType
@@ -32,7 +31,7 @@ def _kernel(
         reads,
         writes={"output": layer.tensor("output")},
         weights=constants,
-        headers=vector_headers(target) if target else (),
+        headers=(target.isa.integer_header, "lstmc_fixed_vectors.h") if target else (),
     )
 
 
@@ -85,7 +84,9 @@ def _activation(layer: Layer[Any], _: Settings) -> Kernel:
     if given.dtype != "int16":
         return replace(_kernel(layer, f"table[{place}]", {}, None), weights={"table": table})
     kernel = _kernel(layer, f"lstmc_interpolate(table, {place}, {TABLE_SHIFT})", {}, None)
-    return replace(kernel, weights={"table": table.astype(np.int16)}, headers=(SCALAR_HEADER,))
+    return replace(
+        kernel, weights={"table": table.astype(np.int16)}, headers=("lstmc_fixed_scalars.h",)
+    )
 
 
 PLANNERS: dict[str, Planner] = {

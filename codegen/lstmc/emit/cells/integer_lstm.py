@@ -1,0 +1,77 @@
+"""The LSTM's update in integers, which gives the bits of ops/cells/lstm_fixed_point.py."""
+
+from dataclasses import astuple
+
+from lstmc.emit.c_text import call
+from lstmc.emit.cells.base import Row
+from lstmc.emit.cells.lstm import LstmVariant
+from lstmc.emit.encodings.fixed_point import FixedPoint
+from lstmc.emit.kernel import Settings
+from lstmc.emit.loops import Address, Loop, cover
+from lstmc.graph import INT32
+from lstmc.ops.cells.lstm import Lstm
+from lstmc.ops.cells.lstm_fixed_point import FixedLstm
+from lstmc.ops.fixed_point import TANH_REACH, TANH_TABLE
+
+
+class IntegerLstmUpdate(LstmVariant):
+    template = "integer_lstm"
+
+    def __init__(self, lstm: Lstm, settings: Settings) -> None:
+        super().__init__(lstm, settings)
+        self.fixed = fixed = FixedLstm(lstm.layer)
+        self.dtype = dtype = lstm.layer.type("input").dtype
+        target = settings.target
+        self.input = FixedPoint(fixed.input, dtype, target)
+        self.recurrent = FixedPoint(fixed.recurrent, dtype, target)
+        if lstm.projected:
+            self.projection = FixedPoint(fixed.projection, dtype, target, fixed.projected, dtype)
+        self.headers = ("lstmc_fixed_vectors.h",)
+        self.weights["tanh_table"] = TANH_TABLE.astype(INT32)
+        for gate, gain in fixed.peepholes.items():
+            self.weights[f"{gate}_peephole"] = gain.factor.astype(INT32)
+        if lstm.normalized:
+            self.weights["norm_weights"] = fixed.norm_weights.astype(INT32)
+            self.weights["norm_bias"] = fixed.norm_bias.astype(INT32)
+            self.headers += ("lstmc_fixed_scalars.h",)
+        self.loops = cover("j", lstm.cells, target.isa.lanes)
+        self.cell_limit = TANH_REACH << fixed.cell_bits
+        self.to_cell, self.to_output = astuple(fixed.new_cell), astuple(fixed.hidden)
+        # What multiplies the old cell state, and what multiplies the new value.
+        self.keeps, self.admits = "forget_gate", "input_gate"
+        if lstm.coupled:
+            self.admits = "lstmc_ints_subtract(lstmc_ints_splat(32768), forget_gate)"
+            if self.attributes.derived_gate == "forget":
+                self.keeps, self.admits = self.admits, self.keeps
+
+    def state(self, row: Row, j: Loop) -> str:
+        return call("lstmc_ints_load_int16", row.states[1].along(j), j.step)
+
+    def total(self, row: Row, gate: str, j: Loop) -> list[str]:
+        """The values that the gate's variable takes as its terms are added up."""
+        fed, recurrent = [_load(sums, j) for sums in row.sums[gate]]
+        steps = [self.saturated(gate, fed), call("lstmc_ints_add", f"{gate}_gate", recurrent)]
+        if gate in self.fixed.peepholes:
+            seen = call("lstmc_ints_shift", self.state(row, j), self.fixed.peepholes[gate].shift)
+            term = call("lstmc_ints_multiply_high", seen, _load(Address(f"{gate}_peephole"), j))
+            steps.append(call("lstmc_ints_add", self.saturated(gate, f"{gate}_gate"), term))
+        return steps
+
+    def saturated(self, gate: str, value: str) -> str:
+        """Within the gate's limit, if any input can take a sum that far."""
+        limit = self.fixed.limits[gate]
+        return call("lstmc_ints_clamp", value, -limit, limit) if limit < self.fixed.bound else value
+
+    def gate(self, row: Row, gate: str, j: Loop) -> list[str]:
+        """The same, up to the gate's value. Its function applies the last limits too."""
+        function, range_bits = ("tanh", 16) if gate == "cell" else ("sigmoid", 17)
+        limit = min(TANH_REACH << range_bits, self.fixed.gate_limit)
+        if self.lstm.normalized:
+            steps = [_load(row.sums[gate][0], j)]
+        else:
+            steps, limit = self.total(row, gate, j), min(limit, self.fixed.limits[gate])
+        return [*steps, call(f"lstmc_fixed_{function}", "tanh_table", f"{gate}_gate", 16, limit)]
+
+
+def _load(address: Address, j: Loop) -> str:
+    return call("lstmc_ints_load_int32", address.along(j), j.step)

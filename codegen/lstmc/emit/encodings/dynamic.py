@@ -1,0 +1,62 @@
+"""8-bit weights between float tensors. Each row is rounded to 8 bits by its own range.
+
+    result = start + centre * totals + range * scales * (accumulator + row_sum * offsets)
+
+Only centred rows have a centre, and only uint8 weights have offsets.
+"""
+
+import numpy as np
+
+from lstmc.emit.c_text import call
+from lstmc.emit.encodings.base import FloatResult, Matrix, Output
+from lstmc.emit.loops import Address, Rows
+from lstmc.emit.tiles import MultiplyAdd
+from lstmc.graph import FLOAT32
+from lstmc.ops.encodings.integers import INT8, LEVELS, UINT8
+from lstmc.targets import Target
+
+
+class DynamicBytes(FloatResult):
+    operand_type = np.dtype(np.int8)
+    prepares = takes_gains = True
+
+    def __init__(self, matrix: Matrix, target: Target) -> None:
+        super().__init__(matrix, target)
+        self.multiply_add = MultiplyAdd.of_bytes(target)
+        self.headers = target.dot.header, "lstmc_int8_rows.h"
+        grid = (UINT8 if matrix.precision == "uint8" else INT8).encode(matrix.weights)
+        self.weights, scales = grid.levels, grid.scales * matrix.gains
+        self.per_column["scales"] = (scales / LEVELS).astype(FLOAT32)
+        self.row_values = ("range",)
+        if matrix.centred:
+            totals = grid.levels.sum(axis=1) + grid.offsets * grid.levels.shape[1]
+            self.per_column["totals"] = (scales * totals).astype(FLOAT32)
+            self.row_values += ("centre",)
+            self.traits += ("centred",)
+        if matrix.precision == "uint8":
+            self.per_column["offsets"] = grid.offsets.astype(FLOAT32)
+            self.row_values += ("row_sum",)
+
+    def prepare(self, to: Rows, row_values: Address, source: Address) -> list[str]:
+        depth = self.weights.shape[1]
+        rounding = "round_centred_row" if "centre" in self.row_values else "round_row"
+        calls = [call(f"lstmc_int8_{rounding}", to.address, row_values, source, depth)]
+        if "row_sum" in self.row_values:
+            row_sum = row_values + self.row_values.index("row_sum")
+            calls.append(f"{row_sum.element} = lstmc_int8_row_sum({to.address}, {depth})")
+        return calls
+
+    def finish(self, output: Output) -> list[str]:
+        y, row = output.name, output.row
+        columns = {
+            name: call("lstmc_load", Address(name) + output.vector.offset)
+            for name in self.per_column
+        }
+        steps = [call("lstmc_int8_widen", *output.accumulators)]
+        if "offsets" in columns:
+            steps.append(call("lstmc_fma_scalar", y, columns["offsets"], f"row_sum{row}"))
+        steps.append(call("lstmc_multiply", y, columns["scales"]))
+        start = self.start(output)
+        if "totals" in columns:
+            start = call("lstmc_fma_scalar", start, columns["totals"], f"centre{row}")
+        return [*steps, call("lstmc_fma_scalar", start, y, f"range{row}")]

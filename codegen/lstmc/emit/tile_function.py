@@ -1,0 +1,155 @@
+"""The C function that computes a tile of one shape. Layers share it: see templates/tile.jinja."""
+
+import math
+from dataclasses import dataclass
+
+from lstmc.emit.c_text import call
+from lstmc.emit.encodings.base import EncodedMatrix, Output
+from lstmc.emit.loops import Address, Loop, Vector
+
+# Operands come four to a load, a quad, and so the loop over the depth takes four steps a pass.
+QUAD = 4
+# A shallower product gains nothing from splitting its accumulators.
+_LEAST_SPLIT_DEPTH = 4 * QUAD
+
+
+@dataclass(frozen=True)
+class WeightLoad:
+    """The weights that one `step` of a pass adds to the accumulator number `index` of each row."""
+
+    step: int
+    index: int
+    value: str
+    # The group of four vectors that has to be loaded first, if these weights open one.
+    opens: str | None = None
+
+
+@dataclass(frozen=True)
+class TileFunction:
+    """result = finish(start, operands x weights), for `rows` by `columns`.
+
+    The `operands` lie side by side along the weights' depth.
+    """
+
+    encoding: EncodedMatrix
+    rows: int
+    columns: int
+    operands: tuple[str, ...]
+    has_start: bool
+
+    @property
+    def name(self) -> str:
+        """Functions of one name have the same text."""
+        words = ["lstmc", self.encoding.name, "tile", f"{self.rows}x{self.columns}"]
+        if len(self.operands) > 1:
+            words.append("".join(self.operands))
+        if self._splits > 1:
+            words.append(f"split{self._splits}")
+        if not self.has_start:
+            words.append("from_zero")
+        return "_".join([*words, *self.encoding.traits])
+
+    @property
+    def summary(self) -> str:
+        terms = [f"{operand} * weights" for operand in self.operands]
+        total = " + ".join(["start", *terms] if self.has_start else terms)
+        return f"A tile of {self.rows} x {self.columns} results: {total}."
+
+    @property
+    def _accumulators_per_row(self) -> int:
+        return math.ceil(self.columns / self.encoding.multiply_add.width)
+
+    @property
+    def _splits(self) -> int:
+        """A small tile spreads the steps over several accumulators, to have enough in flight."""
+        encoding = self.encoding
+        if encoding.accumulates_results and encoding.weights.shape[1] >= _LEAST_SPLIT_DEPTH:
+            room = encoding.multiply_add.tiling.sums_in_flight
+            for splits in (4, 2):
+                if splits * self.rows * self._accumulators_per_row <= room:
+                    return splits
+        return 1
+
+    def accumulator(self, row: int, index: int, step: int = 0) -> str:
+        """`row` counts planes."""
+        split = step % self._splits
+        return f"sum{row}_{index}_{split}" if split else f"sum{row}_{index}"
+
+    def operand(self, name: str, row: int) -> Address:
+        return Address(name, (("k", 1), (f"{name}_stride", row)))
+
+    @property
+    def read_first(self) -> list[str]:
+        """The pointers that are hidden from the compiler before the loops: see LSTMC_OPAQUE."""
+        return ["w", "start"] if self.has_start and self.encoding.accumulates_results else ["w"]
+
+    @property
+    def read_last(self) -> list[str]:
+        """And those that only the epilogue reads."""
+        is_late = self.has_start and not self.encoding.accumulates_results
+        return ["start", *self.encoding.per_column] if is_late else [*self.encoding.per_column]
+
+    @property
+    def initial_values(self) -> dict[str, str]:
+        zero = f"{self.encoding.multiply_add.prefix}_zero()"
+        values: dict[str, str] = {}
+        for output in self._outputs:
+            values |= dict.fromkeys(output.accumulators, zero)
+            if output.start and self.encoding.accumulates_results:
+                values[output.accumulators[0]] = output.vector.load(output.start)
+        return values
+
+    @property
+    def row_groups(self) -> list[range]:
+        """The planes that go through the weights together: all, if the core has the registers."""
+        count = self.rows * self.encoding.planes
+        most = self.encoding.multiply_add.tiling.most_rows
+        return [range(first, min(first + most, count)) for first in range(0, count, most)]
+
+    @property
+    def weights_per_step(self) -> int:
+        multiply_add = self.encoding.multiply_add
+        return self._accumulators_per_row * multiply_add.width * multiply_add.step
+
+    def loads(self, steps: int) -> list[WeightLoad]:
+        """Those of one pass of this many steps, in the order in which the weights lie."""
+        count, loads = self._accumulators_per_row, []
+        for number in range(steps * count):
+            step, index = divmod(number, count)
+            if steps == QUAD and self.encoding.loads_multiple:
+                group, place = f"w{number // 4}", number % 4
+                value = call("lstmc_from_burst", group, place)
+                loads.append(WeightLoad(step, index, value, group if place == 0 else None))
+            else:
+                address = Address("w") + number * self.weights_per_step // count
+                loads.append(WeightLoad(step, index, self.encoding.load(address)))
+        return loads
+
+    @property
+    def row_values(self) -> dict[str, str]:
+        names = [f"{name}{row}" for row in range(self.rows) for name in self.encoding.row_values]
+        return {name: f"row_values[{place}]" for place, name in enumerate(names)}
+
+    @property
+    def epilogue(self) -> list[list[Output]]:
+        """The vectors of the result, in the groups that are finished and then stored."""
+        outputs, size = self._outputs, self.encoding.finished_together
+        return [outputs[first : first + size] for first in range(0, len(outputs), size)]
+
+    @property
+    def _outputs(self) -> list[Output]:
+        lanes = self.encoding.multiply_add.isa.lanes
+        vectors = Loop("", 0, self.columns, self.columns, lanes).vectors
+        return [self._output(row, vector) for row in range(self.rows) for vector in vectors]
+
+    def _output(self, row: int, vector: Vector) -> Output:
+        multiply_add, planes = self.encoding.multiply_add, self.encoding.planes
+        index, part = divmod(vector.index, multiply_add.width // multiply_add.isa.lanes)
+        accumulators = [
+            self.accumulator(row * planes + plane, index, split)
+            for plane in range(planes)
+            for split in range(self._splits)
+        ]
+        start = Address("start", (("start_stride", row),)) if self.has_start else None
+        result = Address("result", (("result_stride", row),))
+        return Output(f"y{row}_{vector.index}", row, vector, accumulators, part, start, result)
