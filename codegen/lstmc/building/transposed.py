@@ -8,7 +8,8 @@ import numpy as np
 from lstmc.building.builder import GraphBuilder
 from lstmc.building.draft import Operand, Value
 from lstmc.graph import Array
-from lstmc.ops.windows import Sweep, same_padding
+from lstmc.ops.axes import Sweep
+from lstmc.ops.windows import same_padding
 
 
 def transposed_convolution(

@@ -6,7 +6,8 @@ from typing import Any
 from lstmc.emit.fold import Bounded, Fold, strided, vector_loops
 from lstmc.emit.loops import Address, Loop
 from lstmc.ops import Layer
-from lstmc.ops.windows import Sweep, Windowed
+from lstmc.ops.axes import Sweep
+from lstmc.ops.windows import Windowed
 from lstmc.targets import Target
 
 

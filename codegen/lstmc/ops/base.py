@@ -20,6 +20,7 @@ from lstmc.graph import (
     format_shape,
     tensor_names,
 )
+from lstmc.ops.axes import FreeAxis, Sweep
 
 
 class Attributes(BaseModel):
@@ -150,6 +151,8 @@ class Operation(ABC, Generic[A]):
     has_body = False
     # Whether `check` and `infer` can work around weights whose tensors do not exist.
     tolerates_unknown_weights = False
+    # Whether every axis of the output continues that of the first operand, free or not.
+    keeps_axes = False
     # The attributes that choose a precision, each with the ports of the matrices that it governs.
     matrices: Mapping[str, tuple[str, ...]] = {}
 
@@ -173,6 +176,26 @@ class Operation(ABC, Generic[A]):
     def cost(self, layer: Layer[A]) -> Cost:
         """The arithmetic of one call."""
 
+    def free_axes(self, layer: Layer[A]) -> list[FreeAxis]:
+        """Those along which it streams, and lets a slice pass. Naming none is always safe."""
+        return []
+
+    def resized(self, layer: Layer[A], sizes: Mapping[int, int]) -> dict[str, Any]:
+        """The attributes that change when free axes of the output take these sizes."""
+        return {}
+
+    def sweep(self, layer: Layer[A], axis: int) -> Sweep | None:
+        """The window that it slides along an axis of the port "input", if it does so."""
+        return None
+
+    def with_sweep(self, layer: Layer[A], axis: int, sweep: Sweep) -> dict[str, Any]:
+        """The attributes that change when that window slides over another size and padding."""
+        return {}
+
+    def padding_value(self, layer: Layer[A]) -> float | None:
+        """The element that has the effect of that window's padding, if there is one."""
+        return None
+
     def input_weights(self, layer: Layer[A]) -> tuple[Array, Array] | None:
         """The weights that multiply the port "input", as [sums, ..., channels], and their bias."""
         return None
@@ -180,6 +203,15 @@ class Operation(ABC, Generic[A]):
     def bytes_accessed(self, layer: Layer[A]) -> int:
         """The operands' sizes plus the outputs', with no model of a cache."""
         return sum(layer.types[name].nbytes for name in (*layer.node.reads, *layer.node.writes))
+
+
+def right_aligned(layer: Layer[Any]) -> list[FreeAxis]:
+    """Every axis of the output, for inputs that broadcast against each other."""
+    ranks = {port: layer.type(port).rank for port in (*layer.node.inputs, "output")}
+    return [
+        {port: rank - behind for port, rank in ranks.items() if rank >= behind}
+        for behind in range(ranks["output"], 0, -1)
+    ]
 
 
 def weights_and_bias(layer: Layer[Any]) -> tuple[Array, Array]:

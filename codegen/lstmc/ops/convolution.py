@@ -45,14 +45,17 @@ class Filter(Windowed[F]):
     def window(self, layer: Layer[F]) -> Shape:
         return layer.shape("weights")[1:-1]
 
+    def padding_value(self, layer: Layer[F]) -> float:
+        return 0
+
     def check_channels(self, layer: Layer[F]) -> Iterator[Fault]:
         yield from expect_shape(layer, "bias", (self.channels(layer),), "output channels")
 
     def check(self, layer: Layer[F]) -> Iterator[Fault]:
-        wrong_rank = list(expect_rank(layer, "input", 3, 4)) or list(
-            expect_rank(layer, "weights", layer.type("input").rank)
-        )
-        yield from wrong_rank or (*self.check_window(layer), *self.check_channels(layer))
+        faults = list(expect_rank(layer, "input", 3, 4))
+        if not faults:
+            faults = list(expect_rank(layer, "weights", layer.type("input").rank))
+        yield from faults or [*self.check_window(layer), *self.check_channels(layer)]
 
     def finished(self, layer: Layer[F], sums: Array, values: Values) -> Mapping[str, Array]:
         return {"output": layer.attributes.activation(sums + values.get("bias", 0))}

@@ -19,7 +19,19 @@ from lstmc.graph import (
 )
 from lstmc.ops import scalar
 from lstmc.ops.activations import Activation, erf
-from lstmc.ops.base import ANY_TYPE, FLOATS, A, Attributes, Cost, Layer, Operation, Port, Values
+from lstmc.ops.axes import FreeAxis
+from lstmc.ops.base import (
+    ANY_TYPE,
+    FLOATS,
+    A,
+    Attributes,
+    Cost,
+    Layer,
+    Operation,
+    Port,
+    Values,
+    right_aligned,
+)
 from lstmc.ops.layout import broadcast_shape
 
 NUMBERS = Port(dtypes=tuple(dtype for dtype in DTYPES.values() if dtype != BOOL))
@@ -47,6 +59,9 @@ class Elementwise(Operation[A]):
     def infer(self, layer: Layer[A]) -> Mapping[str, TensorType]:
         shape = np.broadcast_shapes(*map(layer.shape, self.inputs))
         return {"output": TensorType(shape, self.result_dtype(layer))}
+
+    def free_axes(self, layer: Layer[A]) -> list[FreeAxis]:
+        return right_aligned(layer)
 
     def cost(self, layer: Layer[A]) -> Cost:
         return self.element_cost(layer) * layer.type("output").size

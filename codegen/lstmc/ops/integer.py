@@ -10,7 +10,17 @@ import numpy as np
 from lstmc.graph import DTYPES, Array, Fault, TensorType
 from lstmc.ops import fixed_point
 from lstmc.ops.activations import IDENTITY, Activation
-from lstmc.ops.base import Attributes, Cost, Layer, Operation, Port, Values, weights_and_bias
+from lstmc.ops.axes import FreeAxis, Sweep
+from lstmc.ops.base import (
+    Attributes,
+    Cost,
+    Layer,
+    Operation,
+    Port,
+    Values,
+    right_aligned,
+    weights_and_bias,
+)
 from lstmc.ops.convolution import CONVOLUTION, ConvolutionAttributes
 from lstmc.ops.fixed_point import INT32_LIMIT, FixedMatrix, Gain, Narrower, clamp_of, guard_bits
 from lstmc.ops.layout import broadcast_shape
@@ -88,6 +98,9 @@ class IntegerProduct(Operation[W]):
         assert isinstance(real, TensorType)
         return {"output": TensorType(real.shape, layer.attributes.output.element)}
 
+    def free_axes(self, layer: Layer[W]) -> list[FreeAxis]:
+        return self.like.free_axes(layer)
+
     def sums(self, layer: Layer[W], x: Array, levels: Array) -> Array:
         return np.asarray(x.reshape(-1, levels.shape[1]) @ levels.T)
 
@@ -113,6 +126,17 @@ class IntegerConvolution(IntegerProduct[IntegerConvolutionAttributes]):
     """`convolution` between quantized tensors, with 8-bit weights."""
 
     name, attributes, like = "integer_convolution", IntegerConvolutionAttributes, CONVOLUTION
+
+    keeps_axes = True
+
+    def sweep(self, layer: Layer[Any], axis: int) -> Sweep | None:
+        return self.like.sweep(layer, axis)
+
+    def with_sweep(self, layer: Layer[Any], axis: int, sweep: Sweep) -> dict[str, Any]:
+        return self.like.with_sweep(layer, axis, sweep)
+
+    def padding_value(self, layer: Layer[IntegerConvolutionAttributes]) -> float:
+        return layer.attributes.input.zero_point
 
     def sums(self, layer: Layer[Any], x: Array, levels: Array) -> Array:
         windows = CONVOLUTION.windows(layer, x, layer.attributes.input.zero_point)
@@ -180,6 +204,9 @@ class IntegerArithmetic(Operation[ArithmeticAttributes]):
         shape = np.broadcast_shapes(*map(layer.shape, layer.node.inputs))
         return {"output": TensorType(shape, layer.attributes.output.element)}
 
+    def free_axes(self, layer: ArithmeticLayer) -> list[FreeAxis]:
+        return right_aligned(layer)
+
     def evaluate(self, layer: ArithmeticLayer, values: Values) -> Mapping[str, Array]:
         attributes, fixed = layer.attributes, layer.derived(FixedArithmetic.of)
         terms = [
@@ -220,6 +247,9 @@ class IntegerActivation(Operation[TableAttributes]):
 
     def infer(self, layer: Layer[TableAttributes]) -> Mapping[str, TensorType]:
         return {"output": TensorType(layer.shape("input"), layer.attributes.output.element)}
+
+    def free_axes(self, layer: Layer[TableAttributes]) -> list[FreeAxis]:
+        return right_aligned(layer)
 
     def evaluate(self, layer: Layer[TableAttributes], values: Values) -> Mapping[str, Array]:
         table, given = layer.derived(table_of), layer.attributes.input

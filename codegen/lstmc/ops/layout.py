@@ -3,11 +3,13 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
 from lstmc.graph import Array, Fault, Shape, TensorType, format_shape
+from lstmc.ops.axes import FreeAxis, Sweep, moved, reshaped_axes, unmoved, with_entry
 from lstmc.ops.base import (
     ANY_TYPE,
     A,
@@ -18,6 +20,7 @@ from lstmc.ops.base import (
     Port,
     Values,
     expect_axis,
+    right_aligned,
 )
 
 
@@ -34,6 +37,10 @@ class Movement(Operation[A]):
 
     def cost(self, layer: Layer[A]) -> Cost:
         return Cost()
+
+
+def _resized_output(layer: Layer[Any], sizes: Mapping[int, int]) -> Shape:
+    return tuple(sizes.get(axis, size) for axis, size in enumerate(layer.shape("output")))
 
 
 class ReshapeAttributes(Attributes):
@@ -62,6 +69,12 @@ class Reshape(Movement[ReshapeAttributes]):
                 port="input",
             )
 
+    def free_axes(self, layer: Layer[ReshapeAttributes]) -> list[FreeAxis]:
+        return moved(reshaped_axes(layer.shape("input"), layer.shape("output")).items())
+
+    def resized(self, layer: Layer[ReshapeAttributes], sizes: Mapping[int, int]) -> dict[str, Any]:
+        return {"shape": _resized_output(layer, sizes)}
+
     def evaluate(self, layer: Layer[ReshapeAttributes], values: Values) -> Mapping[str, Array]:
         return {"output": values["input"].reshape(layer.attributes.shape)}
 
@@ -83,6 +96,9 @@ class Transpose(Movement[TransposeAttributes]):
         rank, permutation = layer.type("input").rank, layer.attributes.permutation
         if sorted(permutation) != list(range(rank)):
             yield Fault(f"expected a permutation of {rank} axes, found {format_shape(permutation)}")
+
+    def free_axes(self, layer: Layer[TransposeAttributes]) -> list[FreeAxis]:
+        return moved(enumerate(layer.attributes.permutation))
 
     def evaluate(self, layer: Layer[TransposeAttributes], values: Values) -> Mapping[str, Array]:
         return {"output": values["input"].transpose(layer.attributes.permutation)}
@@ -108,6 +124,7 @@ class Slice(Movement[SliceAttributes]):
 
     name = "slice"
     attributes = SliceAttributes
+    keeps_axes = True
 
     def output_shape(self, layer: Layer[SliceAttributes]) -> Shape:
         return layer.attributes.sizes
@@ -125,12 +142,25 @@ class Slice(Movement[SliceAttributes]):
                     cause = f"indices {taken[0]} to {taken[-1]} leave axis {axis}, of size {size}"
                     yield Fault(cause, port="input")
 
+    def free_axes(self, layer: Layer[SliceAttributes]) -> list[FreeAxis]:
+        ranges, shape = layer.attributes.ranges, layer.shape("input")
+        return unmoved(axis for axis, size in enumerate(shape) if ranges[axis] == range(size))
+
+    def resized(self, layer: Layer[SliceAttributes], sizes: Mapping[int, int]) -> dict[str, Any]:
+        return {"sizes": _resized_output(layer, sizes)}
+
+    def sweep(self, layer: Layer[SliceAttributes], axis: int) -> Sweep | None:
+        taken = layer.attributes.ranges[axis]
+        if taken.step < 0:
+            return None
+        return Sweep(layer.shape("input")[axis], stride=taken.step, before=-taken.start)
+
+    def with_sweep(self, layer: Layer[SliceAttributes], axis: int, sweep: Sweep) -> dict[str, Any]:
+        starts = with_entry(layer.attributes.starts, axis, -sweep.before)
+        return {"starts": starts, **self.resized(layer, {axis: sweep.outputs})}
+
     def evaluate(self, layer: Layer[SliceAttributes], values: Values) -> Mapping[str, Array]:
-        index = tuple(
-            slice(taken.start, taken.stop if taken.stop >= 0 else None, taken.step)
-            for taken in layer.attributes.ranges
-        )
-        return {"output": values["input"][index]}
+        return {"output": values["input"][tuple(map(as_slice, layer.attributes.ranges))]}
 
     def bytes_accessed(self, layer: Layer[SliceAttributes]) -> int:
         return 2 * layer.type("output").nbytes
@@ -155,6 +185,14 @@ class Broadcast(Movement[BroadcastAttributes]):
             cause = f"{format_shape(given)} does not broadcast to {format_shape(wanted)}"
             yield Fault(cause, port="input")
 
+    def free_axes(self, layer: Layer[BroadcastAttributes]) -> list[FreeAxis]:
+        return [axis for axis in right_aligned(layer) if "input" in axis]
+
+    def resized(
+        self, layer: Layer[BroadcastAttributes], sizes: Mapping[int, int]
+    ) -> dict[str, Any]:
+        return {"shape": _resized_output(layer, sizes)}
+
     def evaluate(self, layer: Layer[BroadcastAttributes], values: Values) -> Mapping[str, Array]:
         return {"output": np.broadcast_to(values["input"], layer.attributes.shape)}
 
@@ -168,6 +206,7 @@ class Concat(Movement[ConcatAttributes]):
 
     name = "concat"
     attributes = ConcatAttributes
+    keeps_axes = True
     inputs = {"inputs": Port(dtypes=None, many=True)}
 
     def output_shape(self, layer: Layer[ConcatAttributes]) -> Shape:
@@ -190,8 +229,18 @@ class Concat(Movement[ConcatAttributes]):
                 cause = f"expected {first} but for axis {axis}, found {part} in {name!r}"
                 yield Fault(cause, port="inputs")
 
+    def free_axes(self, layer: Layer[ConcatAttributes]) -> list[FreeAxis]:
+        rank = layer.type("output").rank
+        joined = layer.attributes.axis % rank
+        return unmoved((axis for axis in range(rank) if axis != joined), "inputs")
+
     def evaluate(self, layer: Layer[ConcatAttributes], values: Values) -> Mapping[str, Array]:
         return {"output": np.concatenate(values["inputs"], layer.attributes.axis)}
+
+
+def as_slice(taken: range) -> slice:
+    """A range that runs down to index 0 stops at -1, which a slice would count from the end."""
+    return slice(taken.start, taken.stop if taken.stop >= 0 else None, taken.step)
 
 
 def broadcast_shape(*shapes: Shape) -> Shape | None:

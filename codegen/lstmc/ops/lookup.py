@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import NonNegativeInt, StrictBool
 
 from lstmc.graph import DTYPES, INT32, INT64, Array, Fault, Node, Shape, TensorType, format_shape
+from lstmc.ops.axes import FreeAxis, moved, unmoved
 from lstmc.ops.base import (
     ANY_TYPE,
     A,
@@ -152,6 +153,16 @@ class Gather(Indexing[GatherAttributes]):
         axis = layer.attributes.axis % len(shape)
         return (*shape[:axis], *layer.shape("indices")[batch:], *shape[axis + 1 :])
 
+    def free_axes(self, layer: Layer[GatherAttributes]) -> list[FreeAxis]:
+        rank, batch = layer.type("input").rank, layer.attributes.batch_dims
+        axis, added = layer.attributes.axis % rank, layer.type("indices").rank - batch
+        return [
+            *({"output": i, "input": i, "indices": i} for i in range(batch)),
+            *moved(((axis + i, batch + i) for i in range(added)), "indices"),
+            *unmoved(range(batch, axis)),
+            *moved((i + added - 1, i) for i in range(axis + 1, rank)),
+        ]
+
     def lookup(self, layer: Layer[GatherAttributes]) -> Lookup:
         shape, batch = layer.shape("input"), layer.attributes.batch_dims
         axis = layer.attributes.axis % len(shape)
@@ -182,6 +193,9 @@ class EmbeddingLookup(Indexing[Attributes]):
 
     def output_shape(self, layer: Layer[Attributes]) -> Shape:
         return layer.shape("lookups") + layer.shape("values")[1:]
+
+    def free_axes(self, layer: Layer[Attributes]) -> list[FreeAxis]:
+        return unmoved([0], "lookups")
 
     def lookup(self, layer: Layer[Attributes]) -> Lookup:
         rows, *row = layer.shape("values")

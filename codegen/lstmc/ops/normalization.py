@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, StrictBool
 
 from lstmc.graph import Array, Fault, TensorType
+from lstmc.ops.axes import FreeAxis, unmoved
 from lstmc.ops.base import (
     FLOATS,
     OPTIONAL_WEIGHTS,
@@ -36,6 +37,9 @@ class RowWise(Operation[A]):
     def infer(self, layer: Layer[A]) -> Mapping[str, TensorType]:
         return {"output": layer.type("input")}
 
+    def free_axes(self, layer: Layer[A]) -> list[FreeAxis]:
+        return unmoved(range(layer.type("input").rank - 1))
+
     def cost(self, layer: Layer[A]) -> Cost:
         width = layer.shape("input")[-1]
         return self.row_cost(layer, width) * (layer.type("input").size // width)
@@ -53,6 +57,7 @@ class Softmax(RowWise[SoftmaxAttributes]):
 
     name = "softmax"
     attributes = SoftmaxAttributes
+    keeps_axes = True
 
     def evaluate(self, layer: SoftmaxLayer, values: Values) -> Mapping[str, Array]:
         shifted = values["input"] - values["input"].max(axis=-1, keepdims=True)

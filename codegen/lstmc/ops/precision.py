@@ -15,7 +15,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from lstmc.graph import FLOAT32, Array, Fault, Graph, TensorType
-from lstmc.ops.base import Attributes, Cost, Layer, Operation, Port, Values
+from lstmc.ops.axes import FreeAxis
+from lstmc.ops.base import Attributes, Cost, Layer, Operation, Port, Values, right_aligned
 from lstmc.ops.encodings.base import Encoding
 from lstmc.ops.encodings.floats import FLOATS_16, Floats, HalfSums
 from lstmc.ops.encodings.integers import INT8, UINT8
@@ -71,6 +72,9 @@ class Widen(Operation[WidenAttributes]):
 
     def infer(self, layer: Layer[WidenAttributes]) -> Mapping[str, TensorType]:
         return {"output": TensorType(layer.shape("input"))}
+
+    def free_axes(self, layer: Layer[WidenAttributes]) -> list[FreeAxis]:
+        return right_aligned(layer)
 
     def evaluate(self, layer: Layer[WidenAttributes], values: Values) -> Mapping[str, Array]:
         narrow = np.array(values["input"]).view(FLOATS_16[layer.attributes.precision].dtype)

@@ -6,6 +6,7 @@ import numpy as np
 
 from lstmc.graph import Array, Fault, TensorType, format_shape
 from lstmc.ops.activations import IDENTITY, Activation
+from lstmc.ops.axes import FreeAxis, unmoved
 from lstmc.ops.base import (
     FLOATS,
     OPTIONAL_WEIGHTS,
@@ -17,6 +18,7 @@ from lstmc.ops.base import (
     Values,
     expect_rank,
     expect_shape,
+    right_aligned,
     weights_and_bias,
 )
 from lstmc.ops.layout import broadcast_shape
@@ -63,6 +65,10 @@ class FullyConnected(Operation[FullyConnectedAttributes]):
         rows = given.shape[:-1] if given.shape[-1] == depth else (given.size // depth,)
         return {"output": TensorType((*rows, units))}
 
+    def free_axes(self, layer: DenseLayer) -> list[FreeAxis]:
+        *rows, depth = layer.shape("input")
+        return unmoved(range(len(rows))) if depth == layer.shape("weights")[1] else []
+
     def evaluate(self, layer: DenseLayer, values: Values) -> Mapping[str, Array]:
         rows = values["input"].reshape(-1, values["weights"].shape[1])
         sums = multiply(rows, values["weights"], layer.attributes.precision) + values.get("bias", 0)
@@ -99,6 +105,14 @@ class MatMul(Operation[Attributes]):
         left, right = layer.shape("left"), layer.shape("right")
         batch = np.broadcast_shapes(left[:-2], right[:-2])
         return {"output": TensorType((*batch, left[-2], right[-1]))}
+
+    def free_axes(self, layer: Layer[Attributes]) -> list[FreeAxis]:
+        *batch, rows, columns = right_aligned(layer)
+        return [
+            *batch,
+            {"output": rows["output"], "left": rows["left"]},
+            {"output": columns["output"], "right": columns["right"]},
+        ]
 
     def evaluate(self, layer: Layer[Attributes], values: Values) -> Mapping[str, Array]:
         return {"output": values["left"] @ values["right"]}

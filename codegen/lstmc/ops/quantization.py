@@ -8,7 +8,17 @@ import numpy as np
 from pydantic import PositiveFloat, model_validator
 
 from lstmc.graph import DTYPES, FLOAT32, Array, DType, Fault, TensorType
-from lstmc.ops.base import FLOATS, Attributes, Cost, Layer, Operation, Port, Values, expect_axis
+from lstmc.ops.axes import FreeAxis, unmoved
+from lstmc.ops.base import (
+    FLOATS,
+    Attributes,
+    Cost,
+    Layer,
+    Operation,
+    Port,
+    Values,
+    expect_axis,
+)
 
 INTEGERS = Port(dtypes=tuple(DTYPES[name] for name in ("int8", "uint8", "int16", "int32")))
 
@@ -132,7 +142,13 @@ def scale_of(layer: Layer[Any] | None) -> Scale | None:
     )
 
 
-class Dequantize(Operation[ScaleAttributes]):
+class Conversion(Operation[S]):
+    def free_axes(self, layer: Layer[S]) -> list[FreeAxis]:
+        rank, scaled = layer.type("input").rank, layer.attributes.axis
+        return unmoved(axis for axis in range(rank) if scaled not in (axis, axis - rank))
+
+
+class Dequantize(Conversion[ScaleAttributes]):
     """scale x (input - zero_point), with one pair in all or one per index of `axis`."""
 
     name = "dequantize"
@@ -153,7 +169,7 @@ class Dequantize(Operation[ScaleAttributes]):
         return Cost(other_flops=3) * layer.type("output").size
 
 
-class Quantize(Operation[QuantizeAttributes]):
+class Quantize(Conversion[QuantizeAttributes]):
     """(input - offset) / scale in float32, rounded to even, plus zero_point, and saturated.
 
     NaN is zero.

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import AllowInfNan, NonNegativeInt, PositiveInt
 
 from lstmc.graph import Array, Fault, Shape, format_shape, is_floating
+from lstmc.ops.axes import FreeAxis, unmoved
 from lstmc.ops.base import Attributes, Layer, Values, expect_axis, expect_rank
 from lstmc.ops.layout import Movement
 
@@ -29,6 +30,7 @@ class Pad(Movement[PadAttributes]):
 
     name = "pad"
     attributes = PadAttributes
+    keeps_axes = True
 
     def output_shape(self, layer: Layer[PadAttributes]) -> Shape:
         axes = zip(layer.shape("input"), layer.attributes.padding, strict=True)
@@ -40,6 +42,10 @@ class Pad(Movement[PadAttributes]):
         with np.errstate(invalid="ignore"):
             if not is_floating(dtype) and np.array(value).astype(dtype).item() != value:
                 yield Fault(f"attribute 'value': {value} is no {dtype}")
+
+    def free_axes(self, layer: Layer[PadAttributes]) -> list[FreeAxis]:
+        padding = layer.attributes.padding
+        return unmoved(axis for axis, added in enumerate(padding) if added == (0, 0))
 
     def evaluate(self, layer: Layer[PadAttributes], values: Values) -> Mapping[str, Array]:
         padding, mode = layer.attributes.padding, layer.attributes.mode
@@ -59,6 +65,7 @@ class Tile(Movement[TileAttributes]):
 
     name = "tile"
     attributes = TileAttributes
+    keeps_axes = True
 
     def output_shape(self, layer: Layer[TileAttributes]) -> Shape:
         axes = zip(layer.shape("input"), layer.attributes.repeats, strict=True)
@@ -66,6 +73,9 @@ class Tile(Movement[TileAttributes]):
 
     def check(self, layer: Layer[TileAttributes]) -> Iterator[Fault]:
         yield from _expect_one_per_axis(layer, layer.attributes.repeats, "a count")
+
+    def free_axes(self, layer: Layer[TileAttributes]) -> list[FreeAxis]:
+        return unmoved(axis for axis, times in enumerate(layer.attributes.repeats) if times == 1)
 
     def evaluate(self, layer: Layer[TileAttributes], values: Values) -> Mapping[str, Array]:
         return {"output": np.tile(values["input"], layer.attributes.repeats)}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lstmc.graph import BOOL, Array, Fault, TensorType
+from lstmc.ops.axes import FreeAxis
 from lstmc.ops.base import (
     FLOATS,
     OPTIONAL_FLOATS,
@@ -74,6 +75,13 @@ class Recurrent(Operation[Any]):
     def input_weights(self, layer: Layer[Any]) -> tuple[Array, Array]:
         cell = self.kind(layer)
         return cell.stacked(cell.input_ports), cell.stacked(cell.bias_ports)
+
+    def free_axes(self, layer: Layer[Any]) -> list[FreeAxis]:
+        cell = self.kind(layer)
+        batch = 1 - cell.time_axis if layer.type("input").rank == 3 else 0
+        axes = dict.fromkeys(("input", "mask", "output"), batch)
+        axes |= {port: 0 for state in cell.states for port in (state.initial, state.final)}
+        return [{port: axis for port, axis in axes.items() if layer.has(port)}]
 
     def cost(self, layer: Layer[Any]) -> Cost:
         return self.kind(layer).cost()

@@ -1,18 +1,53 @@
 """Operations that sum up whole axes."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Literal
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import StrictBool
 
 from lstmc.graph import BOOL, DTYPES, FLOAT32, Array, Fault, Shape, TensorType
-from lstmc.ops.base import ANY_TYPE, Attributes, Cost, Layer, Operation, Values, expect_axis
+from lstmc.ops.axes import FreeAxis, moved, unmoved
+from lstmc.ops.base import (
+    ANY_TYPE,
+    Attributes,
+    Cost,
+    Layer,
+    Operation,
+    Values,
+    expect_axis,
+)
 
 
 def reduced_shape(shape: Shape, axes: tuple[int, ...], keep_dims: bool) -> Shape:
     gone = {axis % len(shape) for axis in axes}
-    return tuple(1 if i in gone else n for i, n in enumerate(shape) if keep_dims or i not in gone)
+    if keep_dims:
+        return tuple(1 if axis in gone else size for axis, size in enumerate(shape))
+    return tuple(size for axis, size in enumerate(shape) if axis not in gone)
+
+
+class Reducing(Operation[Any]):
+    """An operation that leaves one element of some axes, and drops them unless `keep_dims`."""
+
+    inputs = {"input": ANY_TYPE}
+
+    @abstractmethod
+    def axes(self, layer: Layer[Any]) -> tuple[int, ...]:
+        """They may count from the end."""
+
+    @abstractmethod
+    def with_axes(self, axes: Sequence[int]) -> dict[str, Any]:
+        """The attributes that change when it works along other axes."""
+
+    def output_shape(self, layer: Layer[Any]) -> Shape:
+        return reduced_shape(layer.shape("input"), self.axes(layer), layer.attributes.keep_dims)
+
+    def free_axes(self, layer: Layer[Any]) -> list[FreeAxis]:
+        rank = layer.type("input").rank
+        gone = {axis % rank for axis in self.axes(layer)}
+        kept = [axis for axis in range(rank) if axis not in gone]
+        return unmoved(kept) if layer.attributes.keep_dims else moved(enumerate(kept))
 
 
 class ReduceAttributes(Attributes):
@@ -34,7 +69,7 @@ _MEANINGS: dict[str, Callable[..., Array]] = {
 }
 
 
-class Reduce(Operation[ReduceAttributes]):
+class Reduce(Reducing):
     """The sum, mean, max, min or product of numbers, or any or all of booleans, along `axes`.
 
     The result has the input's element type, in which integers wrap round.
@@ -42,7 +77,12 @@ class Reduce(Operation[ReduceAttributes]):
 
     name = "reduce"
     attributes = ReduceAttributes
-    inputs = {"input": ANY_TYPE}
+
+    def axes(self, layer: ReduceLayer) -> tuple[int, ...]:
+        return layer.attributes.axes
+
+    def with_axes(self, axes: Sequence[int]) -> dict[str, Any]:
+        return {"axes": tuple(axes)}
 
     def check(self, layer: ReduceLayer) -> Iterator[Fault]:
         given, kind, axes = layer.type("input"), layer.attributes.kind, layer.attributes.axes
@@ -50,15 +90,15 @@ class Reduce(Operation[ReduceAttributes]):
         yield from wrong_axes
         if not wrong_axes and len({axis % given.rank for axis in axes}) < len(axes):
             yield Fault(f"expected each axis once, found {list(axes)}")
-        if (kind in ("any", "all")) != (given.dtype == BOOL) or (
-            kind == "mean" and given.dtype != FLOAT32
-        ):
+        if kind in ("any", "all"):
+            applies = given.dtype == BOOL
+        else:
+            applies = given.dtype == FLOAT32 if kind == "mean" else given.dtype != BOOL
+        if not applies:
             yield Fault(f"{kind!r} does not apply to {given.dtype.name}", "Cast it.", "input")
 
     def infer(self, layer: ReduceLayer) -> Mapping[str, TensorType]:
-        given, attributes = layer.type("input"), layer.attributes
-        shape = reduced_shape(given.shape, attributes.axes, attributes.keep_dims)
-        return {"output": TensorType(shape, given.dtype)}
+        return {"output": layer.type("input").with_shape(self.output_shape(layer))}
 
     def evaluate(self, layer: ReduceLayer, values: Values) -> Mapping[str, Array]:
         x, attributes = values["input"], layer.attributes
@@ -67,7 +107,7 @@ class Reduce(Operation[ReduceAttributes]):
 
     def cost(self, layer: ReduceLayer) -> Cost:
         results = layer.type("output").size
-        divisions = results * (layer.attributes.kind == "mean")
+        divisions = results if layer.attributes.kind == "mean" else 0
         return Cost(other_flops=layer.type("input").size - results + divisions)
 
 
@@ -82,20 +122,23 @@ class ExtremumAttributes(Attributes):
 ExtremumLayer = Layer[ExtremumAttributes]
 
 
-class Extremum(Operation[ExtremumAttributes]):
+class Extremum(Reducing):
     """Finds an element along an axis. NaN beats every number."""
 
     attributes = ExtremumAttributes
-    inputs = {"input": ANY_TYPE}
     greatest: bool
+
+    def axes(self, layer: ExtremumLayer) -> tuple[int, ...]:
+        return (layer.attributes.axis,)
+
+    def with_axes(self, axes: Sequence[int]) -> dict[str, Any]:
+        return {"axis": axes[0]}
 
     def check(self, layer: ExtremumLayer) -> Iterator[Fault]:
         yield from expect_axis(layer, "input", layer.attributes.axis)
 
     def infer(self, layer: ExtremumLayer) -> Mapping[str, TensorType]:
-        attributes = layer.attributes
-        shape = reduced_shape(layer.shape("input"), (attributes.axis,), attributes.keep_dims)
-        return {"output": TensorType(shape, DTYPES[attributes.dtype])}
+        return {"output": TensorType(self.output_shape(layer), DTYPES[layer.attributes.dtype])}
 
     def evaluate(self, layer: ExtremumLayer, values: Values) -> Mapping[str, Array]:
         x, attributes, axis = values["input"], layer.attributes, layer.attributes.axis

@@ -3,14 +3,22 @@
 import math
 from collections.abc import Iterator, Mapping
 from functools import reduce
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from pydantic import PositiveInt, StrictBool
 
 from lstmc.graph import Array, Fault, Shape, TensorType
-from lstmc.ops.base import FLOATS, Attributes, Cost, Layer, Operation, Values, expect_rank
-from lstmc.ops.windows import WindowAttributes, Windowed
+from lstmc.ops.base import (
+    FLOATS,
+    Attributes,
+    Cost,
+    Layer,
+    Operation,
+    Values,
+    expect_rank,
+)
+from lstmc.ops.windows import Padding, WindowAttributes, Windowed
 
 
 class PoolAttributes(WindowAttributes):
@@ -35,6 +43,22 @@ class Pool(Windowed[PoolAttributes]):
 
     def channels(self, layer: PoolLayer) -> int:
         return layer.shape("input")[-1]
+
+    def padding_value(self, layer: PoolLayer) -> float | None:
+        if layer.attributes.kind == "max":
+            return -math.inf
+        return 0 if layer.attributes.count_padding else None
+
+    def with_padding(self, layer: PoolLayer, wider: Padding, value: float) -> dict[str, Any] | None:
+        attributes = layer.attributes
+        if attributes.kind == "max":
+            # No window may hold nothing but padding.
+            is_dense = max(attributes.dilations or (1,)) == 1
+            is_narrow = (np.max(wider, axis=1) < attributes.window).all()
+            fits = value == -math.inf and is_dense and is_narrow
+        else:
+            fits = value == 0 and (attributes.count_padding or not np.any(self.padding(layer)))
+        return {"padding": wider, "count_padding": attributes.kind != "max"} if fits else None
 
     def check(self, layer: PoolLayer) -> Iterator[Fault]:
         if faults := self.check_window(layer):

@@ -4,54 +4,16 @@ import itertools
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
 from lstmc.graph import Array, Fault, Shape, TensorType
+from lstmc.ops.axes import FreeAxis, Sweep, unmoved, with_entry
 from lstmc.ops.base import Attributes, Layer, Operation, expect_rank
 
 Padding: TypeAlias = tuple[tuple[int, int], ...]
-
-
-@dataclass(frozen=True)
-class Sweep:
-    """A window of `taps` elements moving along one axis of `size` elements."""
-
-    size: int
-    taps: int = 1
-    stride: int = 1
-    dilation: int = 1
-    before: int = 0
-    after: int = 0
-
-    @property
-    def span(self) -> int:
-        return (self.taps - 1) * self.dilation + 1
-
-    @property
-    def padded(self) -> int:
-        return self.before + self.size + self.after
-
-    @property
-    def outputs(self) -> int:
-        return (self.padded - self.span) // self.stride + 1
-
-    def index(self, output: int, tap: int) -> int:
-        """Where a tap falls in the input; padding is below 0 or from `size` on."""
-        return output * self.stride + tap * self.dilation - self.before
-
-    def taps_inside(self, output: int) -> range:
-        first = self.index(output, 0)
-        start = max(0, -(first // self.dilation))
-        return range(start, max(start, min(self.taps, -((first - self.size) // self.dilation))))
-
-    @property
-    def counts(self) -> Array:
-        """How many taps fall inside the input, for each output."""
-        return np.array([len(self.taps_inside(output)) for output in range(self.outputs)])
 
 
 def same_padding(
@@ -80,6 +42,8 @@ W = TypeVar("W", bound=WindowAttributes)
 class Windowed(Operation[W]):
     """An operation on [batch, width, channels] or [batch, height, width, channels]."""
 
+    keeps_axes = True
+
     @abstractmethod
     def window(self, layer: Layer[W]) -> Shape:
         """The number of taps along each axis."""
@@ -96,32 +60,47 @@ class Windowed(Operation[W]):
             self.window(layer),
             attributes.strides or ones,
             attributes.dilations or ones,
-            attributes.padding or ((0, 0),) * len(sizes),
+            self.padding(layer),
             strict=True,
         )
         return [Sweep(n, taps, stride, gap, *padding) for n, taps, stride, gap, padding in axes]
+
+    def free_axes(self, layer: Layer[W]) -> list[FreeAxis]:
+        return unmoved([0])
+
+    def sweep(self, layer: Layer[W], axis: int) -> Sweep | None:
+        return dict(enumerate(self.sweeps(layer), 1)).get(axis)
+
+    def with_sweep(self, layer: Layer[W], axis: int, sweep: Sweep) -> dict[str, Any]:
+        return {"padding": with_entry(self.padding(layer), axis - 1, (sweep.before, sweep.after))}
+
+    def padding(self, layer: Layer[W]) -> Padding:
+        return layer.attributes.padding or ((0, 0),) * (layer.type("input").rank - 2)
+
+    def with_padding(self, layer: Layer[W], wider: Padding, value: float) -> dict[str, Any] | None:
+        """The attributes that widen its padding with this value, if any can."""
+        return {"padding": wider} if value == self.padding_value(layer) else None
 
     def check_window(self, layer: Layer[W]) -> list[Fault]:
         """Without these faults, `sweeps` has a meaning."""
         if wrong_rank := list(expect_rank(layer, "input", 3, 4)):
             return wrong_rank
         rank, attributes = layer.type("input").rank - 2, layer.attributes
-        lists = {"window": self.window(layer)} | {
-            name: getattr(attributes, name) for name in WindowAttributes.model_fields
-        }
-        return [
+        lists = {"window": self.window(layer)}
+        lists |= {name: getattr(attributes, name) for name in WindowAttributes.model_fields}
+        faults = [
             Fault(f"expected {name} for {rank} spatial axes, found {len(given)}")
             for name, given in lists.items()
             if given is not None and len(given) != rank
-        ] or [
-            Fault(
-                f"the window spans {sweep.span} elements, but axis {axis} has only {sweep.padded} "
-                "with its padding",
-                port="input",
-            )
-            for axis, sweep in enumerate(self.sweeps(layer), 1)
-            if sweep.span > sweep.padded
         ]
+        if faults:
+            return faults
+        for axis, sweep in enumerate(self.sweeps(layer), 1):
+            if sweep.span > sweep.padded:
+                room = f"axis {axis} has only {sweep.padded} with its padding"
+                cause = f"the window spans {sweep.span} elements, but {room}"
+                faults.append(Fault(cause, port="input"))
+        return faults
 
     def infer(self, layer: Layer[W]) -> Mapping[str, TensorType]:
         sizes = (sweep.outputs for sweep in self.sweeps(layer))

@@ -6,8 +6,8 @@ from typing import Any
 from lstmc.building.draft import Operand, Value
 from lstmc.building.editor import Editor, LocalRule, Replacements
 from lstmc.ops import RECURRENT, Layer, as_recurrence
+from lstmc.ops.axes import reshaped_axes
 from lstmc.ops.recurrence import OUTPUT_STATE
-from lstmc.passes.axes import reshaped_axes
 from lstmc.passes.layout.slices import cut, cuts_of
 
 _REVERSED = slice(None, None, -1)

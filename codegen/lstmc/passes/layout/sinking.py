@@ -10,10 +10,11 @@ import numpy as np
 from lstmc.building.draft import Value
 from lstmc.building.editor import Editor, LocalRule
 from lstmc.ops import OPERATIONS, Layer
+from lstmc.ops.axes import reshaped_axes
 from lstmc.ops.elementwise import Elementwise
 from lstmc.ops.normalization import RowWise
+from lstmc.ops.reductions import Reducing
 from lstmc.ops.windows import Windowed
-from lstmc.passes.axes import reshaped_axes
 from lstmc.passes.layout.shapes import keeps_order
 
 
@@ -142,21 +143,15 @@ def _absorb_pad(layer: Layer[Any], editor: Editor) -> Value | None:
     if not pad or pad.attributes.mode != "constant":
         return None
     batch, *added, channels = pad.attributes.padding
-    own = layer.attributes.padding or ((0, 0),) * len(added)
-    pooling = layer.node.op == "pool"
-    outside = -math.inf if pooling and layer.attributes.kind == "max" else 0
-    if any((*batch, *channels)) or pad.attributes.value != outside:
+    if any((*batch, *channels)):
         return None
-    padding = tuple((a + b, c + d) for (a, c), (b, d) in zip(own, added, strict=True))
-    changes: dict[str, Any] = {"padding": padding}
-    if pooling:
-        reaches = zip(padding, layer.attributes.window, strict=True)
-        dilated = max(layer.attributes.dilations or (1,)) > 1
-        if outside and (dilated or any(max(sides) >= taps for sides, taps in reaches)):
-            return None
-        if not outside and any(map(any, own)) and not layer.attributes.count_padding:
-            return None
-        changes["count_padding"] = not outside
+    window = OPERATIONS[layer.node.op]
+    assert isinstance(window, Windowed)
+    wider = tuple(
+        (a + c, b + d) for (a, b), (c, d) in zip(window.padding(layer), added, strict=True)
+    )
+    if not (changes := window.with_padding(layer, wider, pad.attributes.value)):
+        return None
     return editor.redo(layer, {"input": editor.operand(pad)}, **changes)["output"]
 
 
@@ -178,10 +173,12 @@ def _transpose_past_reduction(layer: Layer[Any], editor: Editor) -> Value | None
     if not (inner := editor.writer(layer.tensor("input"), "transpose")):
         return None
     attributes, permutation = layer.attributes, inner.attributes.permutation
-    several = layer.node.op == "reduce"
-    gone = sorted(permutation[axis] for axis in (attributes.axes if several else [attributes.axis]))
-    axes = {"axes": tuple(gone)} if several else {"axis": gone[0]}
-    reduced = editor.redo(layer, {"input": editor.operand(inner)}, ("output",), **axes)["output"]
+    reducing = OPERATIONS[layer.node.op]
+    assert isinstance(reducing, Reducing)
+    gone = sorted(permutation[axis] for axis in reducing.axes(layer))
+    reduced = editor.redo(layer, {"input": editor.operand(inner)}, **reducing.with_axes(gone))[
+        "output"
+    ]
     kept = [axis for axis in permutation if attributes.keep_dims or axis not in gone]
     return editor.transpose(reduced, map(sorted(kept).index, kept))
 
@@ -195,12 +192,13 @@ def _rules() -> dict[str, list[LocalRule]]:
             rules[name] += [_past_rows]
         elif isinstance(operation, Windowed):
             rules[name] += [_absorb_pad]
+        elif isinstance(operation, Reducing):
+            rules[name] += [_transpose_past_reduction]
     return {
         **rules,
         "fully_connected": [_show_rows, _past_rows, _transpose_into_weights],
         "pad": [_transpose_past_pad],
         "concat": [_transpose_past_concat],
-        **{name: [_transpose_past_reduction] for name in ("reduce", "arg_max", "arg_min")},
     }
 
 

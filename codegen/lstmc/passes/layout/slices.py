@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 from lstmc.building.draft import Value
 from lstmc.building.editor import Editor, LocalRule
-from lstmc.ops import RECURRENT, Layer
-from lstmc.passes.axes import free_axes, with_size
+from lstmc.ops import OPERATIONS, RECURRENT, Layer
+from lstmc.ops.layout import as_slice
 
 # The indices taken, for each axis that is not taken whole.
 Cuts: TypeAlias = Mapping[int, range]
@@ -18,12 +18,8 @@ def cuts_of(layer: Layer[Any]) -> dict[int, range]:
     return {axis: taken for axis, (taken, size) in axes if taken != range(size)}
 
 
-def _as_slice(taken: range) -> slice:
-    return slice(taken.start, taken.stop if taken.stop >= 0 else None, taken.step)
-
-
 def cut(editor: Editor, value: Value, cuts: Cuts) -> Value:
-    return editor.slice(value, {axis: _as_slice(taken) for axis, taken in cuts.items()})
+    return editor.slice(value, {axis: as_slice(taken) for axis, taken in cuts.items()})
 
 
 def _is_sampled(editor: Editor, tensor: str) -> bool:
@@ -46,7 +42,7 @@ def _compose(layer: Layer[Any], editor: Editor) -> Value | None:
     if not (inner := editor.writer(source.name, "slice")):
         return None
     pairs = zip(inner.attributes.ranges, layer.attributes.ranges, strict=True)
-    composed = {axis: first[_as_slice(second)] for axis, (first, second) in enumerate(pairs)}
+    composed = {axis: first[as_slice(second)] for axis, (first, second) in enumerate(pairs)}
     return cut(editor, editor.operand(inner), composed)
 
 
@@ -82,18 +78,18 @@ def _slice_first(layer: Layer[Any], editor: Editor) -> Value | None:
     # A reshape costs nothing to repeat, a transpose its copy, and the rest their code and weights.
     if not {"reshape": True, "transpose": sampled or alone}.get(inner.node.op, sampled and alone):
         return None
-    axes = [axis for axis in free_axes(inner) if axis.get("output") in cuts]
+    axes = [
+        axis for axis in OPERATIONS[inner.node.op].free_axes(inner) if axis.get("output") in cuts
+    ]
     if not axes or (len(axes) < len(cuts) and not sampled):
         return None
-    operands, shape = {}, inner.shape("output")
+    operands = {}
     for port in inner.node.inputs:
         operand = editor.operand(inner, port)
         own = {a[port]: cuts[a["output"]] for a in axes if port in a and operand.shape[a[port]] > 1}
         operands[port] = cut(editor, operand, own)
-    for axis in axes:
-        shape = with_size(shape, axis["output"], len(cuts.pop(axis["output"])))
-    resized = inner.node.op in ("reshape", "broadcast")
-    attributes: dict[str, Any] = {"shape": shape} if resized else {}
+    sizes = {axis["output"]: len(cuts.pop(axis["output"])) for axis in axes}
+    attributes = OPERATIONS[inner.node.op].resized(inner, sizes)
     return cut(editor, editor.redo(inner, operands, **attributes)["output"], cuts)
 
 

@@ -12,11 +12,10 @@ from lstmc.building.builder import GraphBuilder
 from lstmc.building.draft import Value
 from lstmc.graph import Graph, Ports, TensorType, Timing, refusal, tensor_names
 from lstmc.ops import OPERATIONS, Layer, recurrence_of
+from lstmc.ops.axes import with_entry
 from lstmc.ops.real_meaning import zero_point
 from lstmc.ops.recurrence import Recurrence
 from lstmc.ops.scan import connected
-from lstmc.ops.windows import Padding
-from lstmc.passes.axes import resized, with_size
 from lstmc.passes.time.timeline import Timeline, TimePadding, Track
 
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
@@ -55,10 +54,6 @@ def _notes(graph: Graph, timeline: Timeline, steps: int) -> list[str]:
                 + "." * (not timing.delay)
             )
     return notes
-
-
-def _unpadded(padding: Padding, axis: int) -> Padding:
-    return tuple((0, 0) if place == axis else pair for place, pair in enumerate(padding))
 
 
 class Streamer:
@@ -103,7 +98,7 @@ class Streamer:
         kind, track = self._timeline.graph.types[tensor], self._timeline.tracks.get(tensor)
         if track is None:
             return kind
-        return kind.with_shape(with_size(kind.shape, track.axis, self._steps // track.stride))
+        return kind.with_shape(with_entry(kind.shape, track.axis, self._steps // track.stride))
 
     def _lower(self, layer: Layer[Any]) -> None:
         timeline, node = self._timeline, layer.node
@@ -115,7 +110,8 @@ class Streamer:
             self._scan(layer)
         elif free := timeline.axes.get(node.name):
             size = self._per_call(node.writes[0]).shape[free["output"]]
-            self._add(layer, self._aligned(layer, free), **resized(layer, free["output"], size))
+            changes = OPERATIONS[node.op].resized(layer, {free["output"]: size})
+            self._add(layer, self._aligned(layer, free), **changes)
         elif padding := timeline.paddings.get(node.name):
             self._pad(layer, padding)
         elif node.name in timeline.ages:
@@ -176,7 +172,7 @@ class Streamer:
         if value.shape[axis] == 1:
             return value
         first = builder.slice(value, {axis: slice(1)})
-        return builder.broadcast(first, with_size(value.shape, axis, count))
+        return builder.broadcast(first, with_entry(value.shape, axis, count))
 
     def _delayed(self, value: Value, track: Track, delay: int) -> Value:
         extended = self._with_history(value, track, delay - track.delay)
@@ -187,11 +183,11 @@ class Streamer:
         if not steps:
             return value
         builder, axis = self._builder, track.axis
-        shape = with_size(value.shape, axis, steps)
+        shape = with_entry(value.shape, axis, steps)
         start = np.where(np.arange(-steps, 0) < track.delay, outside, track.fill)
         # A state starts from finite values.
         start = start.clip(-_LARGEST_FLOAT, _LARGEST_FLOAT)
-        along = start.reshape(with_size((1,) * len(shape), axis, steps)).astype(value.dtype)
+        along = start.reshape(with_entry((1,) * len(shape), axis, steps)).astype(value.dtype)
         initial = builder.constant(np.broadcast_to(along, shape)) if start.any() else None
         history = builder.state_input(f"{builder.label}.history", value.type.with_shape(shape))
         extended = builder.concat([history, value], axis)
@@ -213,7 +209,7 @@ class Streamer:
         """Whether each of a call's steps is past the delay."""
         count = shape[axis]
         first_calls = np.ceil((delay - np.arange(count)) / count)
-        along = first_calls.reshape(with_size((1,) * len(shape), axis, count))
+        along = first_calls.reshape(with_entry((1,) * len(shape), axis, count))
         calls = self._calls
         with self._builder.labelled(f"{layer.node.name}.wait"):
             return self._builder.binary("greater_equal", calls, self._builder.constant(along))
@@ -235,7 +231,7 @@ class Streamer:
         x = self._delayed(x, replace(padded, delay=track.lag - padding.before), padded.delay)
         self._values[layer.tensor("output")] = x
         if layer.node.op == "pad":
-            others = _unpadded(layer.attributes.padding, track.axis)
+            others = with_entry(layer.attributes.padding, track.axis, (0, 0))
             if np.any(others):
                 self._add(layer, {"input": [x]}, padding=others)
 
@@ -244,7 +240,7 @@ class Streamer:
         age = self._timeline.ages[layer.node.name]
         history = max(age + 1 - self._count(layer), 0)
         x = self._with_history(self._values[layer.tensor("input")], track, history)
-        starts = with_size(layer.attributes.starts, track.axis, x.shape[track.axis] - 1 - age)
+        starts = with_entry(layer.attributes.starts, track.axis, x.shape[track.axis] - 1 - age)
         self._add(layer, {"input": [x]}, starts=starts)
 
     def _seen(self, layer: Layer[Any], value: Value, track: Track, outside: float) -> Value:
@@ -258,32 +254,27 @@ class Streamer:
         return self._builder.slice(extended, {track.axis: slice(first, last)})
 
     def _look_back(self, layer: Layer[Any]) -> None:
-        source, result, attributes = layer.tensor("input"), layer.tensor("output"), layer.attributes
-        track = self._timeline.tracks[source]
+        source, result = layer.tensor("input"), layer.tensor("output")
+        operation, track = OPERATIONS[layer.node.op], self._timeline.tracks[source]
         sweep = self._timeline.lookbacks[layer.node.name].sweep
-        is_padded_pool = layer.node.op == "pool" and sweep.before > 0
-        outside = -math.inf if is_padded_pool and attributes.kind == "max" else 0
-        x = self._seen(layer, self._values[source], track, outside)
-        if layer.node.op == "slice":
-            starts = with_size(attributes.starts, track.axis, 0)
-            sizes = with_size(attributes.sizes, track.axis, self._count(layer) // sweep.stride)
-            self._add(layer, {"input": [x]}, starts=starts, sizes=sizes)
-            return
-        padding = _unpadded(attributes.padding or (), track.axis - 1) or None
-        [y] = self._add(layer, {"input": [x]}, padding=padding)["output"]
-        if outside:
+        outside = operation.padding_value(layer) if sweep.before > 0 else 0
+        x = self._seen(layer, self._values[source], track, outside or 0)
+        unpadded = replace(sweep, size=x.shape[track.axis], before=0, after=0)
+        changes = operation.with_sweep(layer, track.axis, unpadded)
+        [y] = self._add(layer, {"input": [x]}, **changes)["output"]
+        if outside is None:
+            self._values[result] = self._builder.binary("divide", y, self._share(layer, changes))
+        elif math.isinf(outside):
             # Until it has begun, it sees only padding, and later layers can do without infinities.
             self._values[result] = self._filled(layer, y, self._timeline.tracks[result], 0)
-        elif is_padded_pool and not attributes.count_padding:
-            self._values[result] = self._builder.binary("divide", y, self._share(layer, padding))
 
-    def _share(self, pool: Layer[Any], padding: Padding | None) -> Value:
+    def _share(self, pool: Layer[Any], changes: Mapping[str, Any]) -> Value:
         """The same mean of ones and zeros. Dividing by it leaves the padding out of a mean."""
         builder, source = self._builder, pool.tensor("input")
         ones = builder.constant(np.ones((1, *self._values[source].shape[1:-1], 1)))
         with builder.labelled(f"{pool.node.name}.share"):
             seen = self._seen(pool, ones, replace(self._timeline.tracks[source], fill=1), 0)
-            attributes = {**pool.node.attributes, "padding": padding}
+            attributes = {**pool.node.attributes, **changes}
             share = builder.apply("pool", {"input": seen}, **attributes)
             # No window that counts has less than one tap.
             return builder.binary("maximum", share, 0.5 / math.prod(pool.attributes.window))

@@ -11,13 +11,12 @@ import numpy as np
 
 from lstmc.graph import Fault, Graph, ModelError, refusal
 from lstmc.ops import OPERATIONS, Layer, layers, recurrence_of
+from lstmc.ops.axes import FreeAxis, Sweep
 from lstmc.ops.layout import Movement
 from lstmc.ops.scan import connected
-from lstmc.ops.windows import Sweep, Windowed
-from lstmc.passes.axes import FreeAxis, free_axes
+from lstmc.ops.windows import Windowed
 
 _REMEDY = "Compile the whole window, or train a model that only looks back."
-_KEEP_AXES = ("slice", "pad", "tile", "concat", "softmax", "resize")
 
 
 @dataclass(frozen=True)
@@ -188,11 +187,11 @@ class Timeline:
             return True
         if (array := self.graph.constants.get(tensor)) is not None:
             return bool((array == array.take([0], axis)).all())
-        layer = self._writers.get(tensor)
-        for free in free_axes(layer) if layer else ():
-            if layer and free.get("output") == axis:
-                return all(self._is_steady(*operand) for operand in _operands_along(layer, free))
-        return layer is not None and layer.node.op == "broadcast"
+        if (layer := self._writers.get(tensor)) is None:
+            return False
+        if free := _free_axis(layer, "output", axis):
+            return all(self._is_steady(*operand) for operand in _operands_along(layer, free))
+        return layer.node.op == "broadcast"
 
     def _follow_recurrence(self, layer: Layer[Any]) -> None:
         sequences = dict(_sequences(layer))
@@ -225,7 +224,7 @@ class Timeline:
             if name in self.tracks
         )
         result = layer.node.writes[0]
-        if free := next((f for f in free_axes(layer) if f.get(port) == first.axis), None):
+        if free := _free_axis(layer, port, first.axis):
             operands = [(n, free.get(p)) for p in layer.node.inputs for n in layer.tensors(p)]
             self.axes[layer.node.name] = free
             self._track(layer, result, replace(self._joined(layer, operands), axis=free["output"]))
@@ -242,7 +241,9 @@ class Timeline:
             delay = max(first.lag - padding.before, self._earliest(result, padded, 1))
             self._track(layer, result, replace(padded, delay=delay))
         else:
-            sweep = _sweep(layer, first.axis)
+            sweep = OPERATIONS[layer.node.op].sweep(layer, first.axis)
+            if sweep is None:
+                raise _refused(layer, "it needs the whole window, and so the future")
             back = Lookback.of(sweep, first.delay, self._earliest(result, first, sweep.stride))
             if sweep.after and sweep.index(sweep.outputs - 1, sweep.taps - 1) >= sweep.size:
                 self._require_end(layer, layer.tensor("input"), first.delay)
@@ -308,14 +309,9 @@ def _inputs_behind(
     return found
 
 
-def _sweep(layer: Layer[Any], axis: int) -> Sweep:
-    operation, op = OPERATIONS[layer.node.op], layer.node.op
-    if op == "slice" and (taken := layer.attributes.ranges[axis]).step > 0:
-        return Sweep(layer.shape("input")[axis], stride=taken.step, before=-taken.start)
-    if isinstance(operation, Windowed) and axis < layer.type("input").rank - 1:
-        sweep: Sweep = operation.sweeps(layer)[axis - 1]
-        return sweep
-    raise _refused(layer, "it needs the whole window, and so the future")
+def _free_axis(layer: Layer[Any], port: str, axis: int) -> FreeAxis | None:
+    axes = OPERATIONS[layer.node.op].free_axes(layer)
+    return next((free for free in axes if free.get(port) == axis), None)
 
 
 def _padding(layer: Layer[Any], axis: int) -> TimePadding:
@@ -369,12 +365,12 @@ def _behind(layer: Layer[Any], tensor: str, axis: int) -> list[tuple[str, int]]:
     if _carries_state(layer):
         whole = tensor == layer.node.outputs.get("output") or tensor in connected(layer, "stacked")
         return _sequences(layer) if whole else []
-    for free in free_axes(layer):
-        if free.get("output") == axis:
-            return [(n, a) for n, a in _operands_along(layer, free) if layer.types[n].shape[a] > 1]
-    keeps_axes = isinstance(OPERATIONS[layer.node.op], Windowed) or layer.node.op in _KEEP_AXES
+    if free := _free_axis(layer, "output", axis):
+        return [(n, a) for n, a in _operands_along(layer, free) if layer.types[n].shape[a] > 1]
+    if not OPERATIONS[layer.node.op].keeps_axes:
+        return []
     live = [name for name in layer.node.reads if name not in layer.constants]
-    return [(name, axis) for name in live[:1] if keeps_axes]
+    return [(name, axis) for name in live[:1]]
 
 
 def _refused(layer: Layer[Any], cause: str, remedy: str = _REMEDY) -> ModelError:

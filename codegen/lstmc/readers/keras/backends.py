@@ -7,7 +7,8 @@ import numpy as np
 
 from lstmc.building.transposed import kept_by_tensorflow
 from lstmc.graph import Array, ModelError, refusal
-from lstmc.ops.windows import Padding, Sweep, same_padding
+from lstmc.ops.axes import Sweep
+from lstmc.ops.windows import Padding, same_padding
 from lstmc.readers.keras.dialect import Dialect
 
 SamePadding: TypeAlias = Callable[[Dialect, Sequence[Sweep]], Padding]

@@ -9,7 +9,7 @@ import numpy as np
 from lstmc.building.draft import Operand, Value
 from lstmc.building.transposed import transposed_convolution
 from lstmc.graph import Array, Shape, refusal
-from lstmc.ops.windows import Sweep
+from lstmc.ops.axes import Sweep
 from lstmc.readers.keras import backends
 from lstmc.readers.keras.activations import Function, activated
 from lstmc.readers.keras.call import Call, Lowering, flattened

@@ -11,7 +11,8 @@ import numpy as np
 from lstmc.building.draft import Operand, Value
 from lstmc.building.transposed import transposed_convolution
 from lstmc.graph import format_shape, refusal, suggest
-from lstmc.ops.windows import Sweep, same_padding
+from lstmc.ops.axes import Sweep
+from lstmc.ops.windows import same_padding
 from lstmc.readers.onnx.walk import Lowering, OnnxNode
 
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")

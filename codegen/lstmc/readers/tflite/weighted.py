@@ -11,8 +11,9 @@ from lstmc.building.draft import Value
 from lstmc.building.idioms import matrix_product
 from lstmc.building.transposed import kept_by_tensorflow, transposed_convolution
 from lstmc.graph import format_shape, refusal
+from lstmc.ops.axes import Sweep
 from lstmc.ops.resampling import Coordinates, source_positions
-from lstmc.ops.windows import Sweep, same_padding
+from lstmc.ops.windows import same_padding
 from lstmc.readers.tflite.schema import name_of
 from lstmc.readers.tflite.walk import Lowering, TfliteNode, fused_activation
 
