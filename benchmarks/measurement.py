@@ -10,10 +10,10 @@ from benchmarks.peers import peer_toolchain
 from lstmc.emit import Activations
 from lstmc.golden import golden_calls
 from lstmc.host.executable import built_executable
+from lstmc.host.objects import loaded_bytes
 from lstmc.host.toolchain import Toolchain
 from lstmc.measure.arithmetic import layer_costs, total
 from lstmc.measure.benchmark import Benchmark, benchmark
-from lstmc.measure.footprint import loaded_bytes
 
 _CALLS = 3
 _WORST_ERROR = {"accurate": 5e-6, "fast": 5e-3}

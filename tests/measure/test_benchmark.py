@@ -6,8 +6,8 @@ import pytest
 
 from lstmc.host.executable import built_executable
 from lstmc.host.toolchain import Toolchain
+from lstmc.host.trace import record
 from lstmc.measure import benchmark, cycles
-from lstmc.measure.trace import record
 from lstmc.targets import TARGETS
 from tests.support import Network, cli, random_inputs
 

@@ -28,14 +28,17 @@ def shared_prefix(names: Collection[str]) -> str:
     Converters add layers outside the model's scope, such as "StatefulPartitionedCall:0" beside
     "sequential/dense/MatMul". Those are left out, and the others then keep a scope of their own.
     """
-    scoped = [name for name in names if "/" in name] or list(names)
-    needs_a_scope = len(scoped) < len(names) or len(scoped) == 1
+    scoped = [name for name in names if "/" in name]
+    if len(scoped) < 2:
+        scoped = list(names)
+    if len(scoped) < 2:
+        return ""
     common = os.path.commonprefix(scoped)  # noqa: RUF071, as these are no paths
     for length in range(len(common), 0, -1):
         rests = [name[length:] for name in scoped]
         if common[length - 1] not in "/._" or not all(rest[:1].isalpha() for rest in rests):
             continue
-        if needs_a_scope and not any("/" in rest for rest in rests):
+        if len(scoped) < len(names) and not any("/" in rest for rest in rests):
             continue
         if set(rests).isdisjoint(names):
             return common[:length]

@@ -14,6 +14,7 @@ from lstmc.emit.render import render
 from lstmc.files import write_files
 from lstmc.golden import Calls
 from lstmc.graph import Array, TensorType, ToolError
+from lstmc.host.objects import function_at, functions_in
 from lstmc.host.toolchain import Toolchain
 from lstmc.host.tools import HangError, run_tool
 from lstmc.ops import OPERATIONS, layers
@@ -108,8 +109,10 @@ class Executable:
             if not (fault := _FAULT.search(str(error))):
                 raise ToolError(f"the model's program did not finish on {where}: {error}") from None
             pc, status = fault.groups()
+            function = function_at(functions_in(self.path), int(pc, 16))
+            name = function.name if function else "no known function"
             raise ToolError(
-                f"the model's program faulted on {where}, in {self._function_at(int(pc, 16))} "
+                f"the model's program faulted on {where}, in {name} "
                 f"(pc {pc}, fault status {status}). If you gave --cc or --cflags, check that they "
                 "suit this core; if not, please report it with the model."
             ) from None
@@ -123,18 +126,6 @@ class Executable:
             work += operation.bytes_accessed(layer)
         start = _SECONDS_TO_START_A_RUNNER if self.toolchain.runner else _SECONDS_TO_START
         return start + _SECONDS_PER_UNIT_OF_WORK * work * calls
-
-    def _function_at(self, pc: int) -> str:
-        from elftools.elf.elffile import ELFFile
-        from elftools.elf.sections import SymbolTableSection
-
-        with self.path.open("rb") as stream:
-            table = ELFFile(stream).get_section_by_name(".symtab")
-            for symbol in table.iter_symbols() if isinstance(table, SymbolTableSection) else ():
-                # The lowest bit of a Thumb function's address is only a flag.
-                if 0 <= pc - (symbol["st_value"] & ~1) < symbol["st_size"]:
-                    return str(symbol.name)
-        return "no known function"
 
 
 def _shared_arrays(program: Program) -> dict[int, int]:

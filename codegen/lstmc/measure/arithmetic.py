@@ -93,16 +93,14 @@ def layer_costs(program: Program) -> list[LayerCost]:
 def _precision(layer: Layer[Any]) -> str | None:
     if layer.node.op.startswith("integer_"):
         return "integer"
-    governing = (
-        name
-        for name, ports in MATRICES.get(layer.node.op, {}).items()
-        if any(map(layer.has, ports))
-    )
-    chosen = dict.fromkeys(getattr(layer.attributes, name) for name in governing)
-    is_float = any(
-        layer.types[name].dtype == FLOAT32 for name in (*layer.node.reads, *layer.node.writes)
-    )
-    return "/".join(chosen) or ("f32" if is_float else None)
+    chosen = []
+    for attribute, ports in MATRICES.get(layer.node.op, {}).items():
+        if any(layer.has(port) for port in ports):
+            chosen.append(getattr(layer.attributes, attribute))
+    if chosen:
+        return "/".join(dict.fromkeys(chosen))
+    dtypes = {layer.types[name].dtype for name in (*layer.node.reads, *layer.node.writes)}
+    return "f32" if FLOAT32 in dtypes else None
 
 
 def _named_by(function: Function) -> set[str]:
@@ -111,4 +109,10 @@ def _named_by(function: Function) -> set[str]:
 
 
 def total(costs: list[LayerCost]) -> Totals:
-    return Totals(*(sum(getattr(c, name) for c in costs) for name in Totals.__annotations__))
+    return Totals(
+        parameters=sum(cost.parameters for cost in costs),
+        multiply_adds=sum(cost.multiply_adds for cost in costs),
+        flops=sum(cost.flops for cost in costs),
+        transcendentals=sum(cost.transcendentals for cost in costs),
+        bytes_accessed=sum(cost.bytes_accessed for cost in costs),
+    )

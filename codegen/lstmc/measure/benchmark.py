@@ -9,13 +9,13 @@ import numpy as np
 from lstmc.emit import Program
 from lstmc.graph import Array, TensorType, is_floating
 from lstmc.host.executable import Executable
+from lstmc.host.footprint import compiler_version
 from lstmc.host.toolchain import runs_natively
 from lstmc.host.tools import install_line
+from lstmc.host.trace import Trace, record
 from lstmc.measure.arithmetic import layer_costs, total
 from lstmc.measure.cycles import Analyser, Progress, model_cycles, newest_analyser
-from lstmc.measure.footprint import compiler_version
 from lstmc.measure.timing import Timing, measure_time
-from lstmc.measure.trace import Trace, record
 from lstmc.ops import time_steps
 from lstmc.targets import Target
 
@@ -135,11 +135,12 @@ def _counted(
         )
     names = [(f.step.label, f.step.node.op if f.step.node else "copy") for f in program.functions]
     names.append((f"{program.name}_run", "calls"))
-    weights, whole = cycles or instructions, sum(cycles or instructions)
-    layers = (
-        LayerShare(name, op, instructions[i], cycles[i] if cycles else None, weights[i] / whole)
-        for i, (name, op) in enumerate(names)
-    )
+    work, layers = cycles or instructions, []
+    for index, (name, op) in enumerate(names):
+        own_cycles = cycles[index] if cycles else None
+        layers.append(
+            LayerShare(name, op, instructions[index], own_cycles, work[index] / sum(work))
+        )
     return replace(result, layers=tuple(layers))
 
 
@@ -162,17 +163,21 @@ def _by_function(program: Program, trace: Trace) -> list[Array]:
     A helper such as memcpy counts for the function that called it.
     """
     symbols = [*(function.symbol for function in program.functions), f"{program.name}_run"]
-    indices, run = {symbol: i for i, symbol in enumerate(symbols)}, len(symbols) - 1
+    indices = {symbol: index for index, symbol in enumerate(symbols)}
+    # The index of each block's function, or -1 in a helper.
     holders = np.array([indices.get(block.function or "", -1) for block in trace.blocks])
     inside = np.flatnonzero(holders[trace.order] >= 0)
+    # The places in the order at which another of the program's functions takes over.
     arrivals = inside[np.diff(holders[trace.order[inside]], prepend=-1) != 0]
-    named = {block.function for block in trace.blocks}
+    executed = {block.function for block in trace.blocks}
     owners, latest = [], -1
     for block in trace.order[arrivals].tolist():
         owner = int(holders[block])
-        if trace.blocks[block].is_entry and owner != run:
+        if trace.blocks[block].is_entry and symbols[owner] != symbols[-1]:
             # GCC keeps one copy of layers with the same code, so those go by the order of calls.
-            latest = owner = owner if symbols[latest + 1] in named else latest + 1
+            if symbols[latest + 1] not in executed:
+                owner = latest + 1
+            latest = owner
         owners.append(owner)
     stretches: list[list[Array]] = [[trace.order[:0]] for _ in symbols]
     for owner, stretch in zip(owners, np.split(trace.order, arrivals[1:]), strict=True):

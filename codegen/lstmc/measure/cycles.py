@@ -4,6 +4,7 @@ Every load hits the first cache and every branch is predicted, so the cycles are
 compare programs with each other, and are no measurement of silicon.
 """
 
+import math
 import os
 import re
 import shutil
@@ -18,7 +19,7 @@ import numpy as np
 
 from lstmc.graph import Array, ToolError
 from lstmc.host.tools import run_tool
-from lstmc.measure.trace import Trace
+from lstmc.host.trace import Trace
 from lstmc.targets import Pipeline
 
 # Told the share of the work that is done, from 0 to 1.
@@ -55,12 +56,13 @@ class Analyser:
 
 def newest_analyser() -> Analyser | None:
     """Distributions install releases side by side, as llvm-mca-19 and so on."""
-    paths = (path for folder in os.get_exec_path() for path in Path(folder).glob("llvm-mca*"))
-    found = [
-        Analyser(command, version[1].decode())
-        for command in dict.fromkeys(path.resolve() for path in paths if shutil.which(path))
-        if (version := re.search(rb"version (\d+[\d.]*)", run_tool([command, "--version"])))
-    ]
+    commands = []
+    for folder in os.get_exec_path():
+        commands += [p.resolve() for p in Path(folder).glob("llvm-mca*") if shutil.which(p)]
+    found = []
+    for command in dict.fromkeys(commands):
+        if version := re.search(rb"version (\d+[\d.]*)", run_tool([command, "--version"])):
+            found.append(Analyser(command, version[1].decode()))
     return max(found, key=lambda analyser: analyser.release, default=None)
 
 
@@ -98,7 +100,7 @@ def _sample(order: Array, counts: Array, share: float) -> list[_Piece]:
     if not order.size:
         return []
     ends = counts.cumsum()
-    number = -(-int(ends[-1]) // _PIECE)
+    number = math.ceil(ends[-1] / _PIECE)
     pieces = np.split(order, np.searchsorted(ends, np.arange(1, number) * ends[-1] / number))
     kept = max(1, round(number * share))
     return [tuple(pieces[int((i + 0.5) * number / kept)].tolist()) for i in range(kept)]

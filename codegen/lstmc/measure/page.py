@@ -1,5 +1,6 @@
 """`report --html`: its measurements, and the geometry of what it draws."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,14 +15,16 @@ from lstmc.host.executable import built_executable
 from lstmc.host.toolchain import Toolchain
 from lstmc.measure.benchmark import Benchmark
 from lstmc.measure.benchmark import benchmark as run_benchmark
-from lstmc.measure.diagram import BOX_HEIGHT, BOX_WIDTH, diagram
+from lstmc.measure.diagram import diagram
 from lstmc.measure.report import Report
 from lstmc.measure.scratch import scratch_uses, step_count
 from lstmc.verify.compare import absolute_error
 from lstmc.verify.references import References
 from lstmc.verify.trials import typical_calls
 
-CHART_WIDTH, CHART_HEIGHT = 560, 170
+_WIDTH, _HEIGHT = 560, 170
+_COLOURS = ("#2563eb", "#d97706", "#059669", "#db2777", "#7c3aed", "#0891b2")
+_VERDICTS = {True: "Fits", False: "Does not fit", None: "Not known to fit"}
 _MOST_POINTS = 280
 _LEAST_ERROR = 1e-9
 _SEEDED_CALLS = 100
@@ -33,16 +36,17 @@ class Row:
 
     name: str
     op: str
-    precision: str | None
-    is_inner: bool
+    precision: str
+    style: str
     amounts: list[tuple[int, float]]
 
 
 @dataclass(frozen=True)
 class Patch:
-    """A block of the arena, in fractions of the map's width and height."""
+    """A buffer of the arena, on the map. `caption` is as much of the label as fits there."""
 
     label: str
+    caption: str
     size: int
     x: float
     y: float
@@ -52,11 +56,10 @@ class Patch:
 
 @dataclass(frozen=True)
 class Chart:
-    """Each output's points, under an axis of errors from 10^low to 10^high."""
+    """Each output's SVG points, and the height of each power of ten of the error."""
 
-    lines: dict[str, list[tuple[float, float]]]
-    low: int
-    high: int
+    lines: dict[str, str]
+    powers: dict[int, float]
     calls: int
     worst: float
 
@@ -75,46 +78,84 @@ def measured_page(
 
     Without the tools to run the code, the page says so and shows the rest.
     """
-    benchmark, errors, notes, exact = None, None, [], references.exact
+    benchmark = errors = None
+    notes, exact = [], references.exact
     if calls is None:
         calls = references.typical or typical_calls(exact, program.settings.scales, _SEEDED_CALLS)
         stream = "the calibration data" if references.typical else "seeded noise"
         notes.append(f"The stream is {stream}, and other data can lose far more: pass --input.")
     try:
         with built_executable(program, sources, toolchain) as executable:
-            pairs = list(zip(*executable.run([calls]), golden_calls(exact, calls), strict=True))
-            errors = {
-                k: np.array([absolute_error(a[k], b[k]).max() for a, b in pairs])
-                for k in exact.outputs
-            }
+            errors = _errors(executable.run([calls])[0], golden_calls(exact, calls))
             benchmark = run_benchmark(executable, calls[0], None, lambda _: None)
     except ToolError as error:
         notes.append(f"Not all could be measured: {error}")
     counted = benchmark if benchmark and benchmark.layers else None
-    work = ("Modelled cycles" if counted.cycles else "Instructions") if counted else "Flops"
+    work = "Flops"
+    if counted:
+        work = "Modelled cycles" if counted.cycles else "Instructions"
+    if benchmark:
+        notes = [*benchmark.notes, *notes]
+    chart = _chart(errors) if errors else None
     page = render(
         "report.html",
         program=program,
         report=report,
-        benchmark=benchmark,
         origin=origin,
-        notes=[*report.notes, *(benchmark.notes if benchmark else ()), *notes],
-        diagram=diagram(network),
-        box=(BOX_WIDTH, BOX_HEIGHT),
+        figures=list(_figures(report, benchmark, chart)),
+        verdicts=_VERDICTS,
+        notes=[*report.notes, *notes],
+        diagram=diagram(network, program.short_name),
         work=work,
-        rows=_rows(program, report, counted),
+        rows=list(_rows(program, report, counted)),
         patches=list(_patches(program, report.memory.scratch)),
-        size=(CHART_WIDTH, CHART_HEIGHT),
-        chart=_chart(errors) if errors else None,
+        chart=chart,
+        width=_WIDTH,
+        height=_HEIGHT,
+        colours=_COLOURS,
+        amount="{:,}".format,
+        shortened=_shortened,
     )
     return page.encode(errors="backslashreplace")
 
 
-def _rows(program: Program, report: Report, benchmark: Benchmark | None) -> list[Row]:
+def _errors(got: Calls, wanted: Calls) -> dict[str, Array]:
+    """Each output's worst error in each call."""
+    errors = defaultdict(list)
+    for results, truths in zip(got, wanted, strict=True):
+        for name, truth in truths.items():
+            errors[name].append(absolute_error(results[name], truth).max())
+    return {name: np.array(worst) for name, worst in errors.items()}
+
+
+def _shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else "…" + text[1 - most :]
+
+
+def _figures(
+    report: Report, benchmark: Benchmark | None, chart: Chart | None
+) -> Iterator[tuple[str, str, str]]:
+    """The id, the number and the caption of each headline figure."""
+    memory = report.memory
+    without_code = ", without the code" if memory.code is None else ""
+    without_stack = ", without the stack" if memory.stack is None else ""
+    yield "flash", f"{memory.flash:,}", f"bytes of flash{without_code}"
+    yield "ram", f"{memory.ram:,}", f"bytes of RAM{without_stack}"
+    if benchmark and benchmark.cycles:
+        yield "cycles", f"{benchmark.cycles.per_call:,}", "modelled cycles a call"
+    elif benchmark and benchmark.instructions:
+        yield "instructions", f"{benchmark.instructions.per_call:,}", "instructions a call"
+    yield "parameters", f"{report.total.parameters:,}", "parameters"
+    if chart:
+        yield "error", f"{chart.worst:.1e}", "worst error"
+
+
+def _rows(program: Program, report: Report, benchmark: Benchmark | None) -> Iterator[Row]:
     """A layer's RAM is the scratch that it writes, which others may use before and after."""
     work: dict[str, int] = defaultdict(int)
-    for share in benchmark.layers if benchmark else ():
-        work[share.name] += share.instructions if share.cycles is None else share.cycles
+    if benchmark:
+        for share in benchmark.layers:
+            work[share.name] += share.instructions if share.cycles is None else share.cycles
     ram: dict[str, int] = defaultdict(int)
     for use in scratch_uses(program):
         ram[use.layer] += use.size
@@ -122,49 +163,41 @@ def _rows(program: Program, report: Report, benchmark: Benchmark | None) -> list
         (work[layer.name] if benchmark else layer.flops, layer.weight_bytes, ram[layer.name])
         for layer in report.layers
     ]
-    totals = np.maximum(np.sum(table, axis=0), 1) if table else ()
-    return [
-        Row(
-            x.name,
-            x.op,
-            x.precision,
-            x.within is not None,
-            [(n, n / t) for n, t in zip(row, totals, strict=True)],
-        )
-        for x, row in zip(report.layers, table, strict=True)
-    ]
+    totals = [max(sum(column), 1) for column in zip(*table, strict=True)]
+    for layer, numbers in zip(report.layers, table, strict=True):
+        if any(numbers):
+            amounts = [(n, n / total) for n, total in zip(numbers, totals, strict=True)]
+            style = "" if layer.within is None else "inner"
+            yield Row(
+                program.short_name(layer.name), layer.op, layer.precision or "", style, amounts
+            )
 
 
 def _patches(program: Program, total: int) -> Iterator[Patch]:
     steps = step_count(program.calls)
     for use in scratch_uses(program):
-        x, y = use.life.start / steps, 1 - (use.offset + use.size) / total
-        yield Patch(use.layer, use.size, x, y, len(use.life) / steps, use.size / total)
+        x = _WIDTH * use.life.start / steps
+        y = _HEIGHT * (1 - (use.offset + use.size) / total)
+        width = _WIDTH * len(use.life) / steps
+        height = _HEIGHT * use.size / total
+        label = program.short_name(use.layer)
+        caption = _shortened(label, int(width / 7)) if height > 13 and width > 50 else ""
+        yield Patch(label, caption, use.size, x, y, width, height)
 
 
 def _chart(errors: Mapping[str, Array]) -> Chart:
     """Each point is the worst of the calls that it stands for."""
     calls = len(next(iter(errors.values())))
-    powers = {
-        name: np.log10(
-            np.clip(
-                [part.max() for part in np.array_split(e, min(calls, _MOST_POINTS))],
-                _LEAST_ERROR,
-                1e9,
-            )
-        )
-        for name, e in errors.items()
-    }
-    low = int(np.floor(min(p.min() for p in powers.values())))
-    high = max(int(np.ceil(max(p.max() for p in powers.values()))), low + 1)
-    lines = {
-        name: list(
-            zip(
-                np.linspace(0, CHART_WIDTH, len(p)),
-                (high - p) / (high - low) * CHART_HEIGHT,
-                strict=True,
-            )
-        )
-        for name, p in powers.items()
-    }
-    return Chart(lines, low, high, calls, max(float(e.max()) for e in errors.values()))
+    logarithms = {}
+    for name, by_call in errors.items():
+        points = [part.max() for part in np.array_split(by_call, min(calls, _MOST_POINTS))]
+        logarithms[name] = np.log10(np.clip(points, _LEAST_ERROR, 1e9))
+    low = math.floor(min(values.min() for values in logarithms.values()))
+    high = max(math.ceil(max(values.max() for values in logarithms.values())), low + 1)
+    decade = _HEIGHT / (high - low)
+    lines = {}
+    for name, values in logarithms.items():
+        xs, ys = np.linspace(0, _WIDTH, len(values)), (high - values) * decade
+        lines[name] = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
+    powers = {power: (high - power) * decade for power in range(low, high + 1)}
+    return Chart(lines, powers, calls, max(float(by_call.max()) for by_call in errors.values()))

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from lstmc.emit import Program
+from lstmc.host.footprint import Footprint, measure_footprint
+from lstmc.host.objects import UnmeasurableError
 from lstmc.host.toolchain import Toolchain
 from lstmc.host.tools import install_line
 from lstmc.measure.arithmetic import LayerCost, Totals, layer_costs, total
-from lstmc.measure.footprint import Footprint, UnmeasurableError, measure_footprint
 from lstmc.measure.scratch import scratch_uses
 from lstmc.ops import time_steps
 
@@ -86,21 +87,11 @@ def report(
     costs = layer_costs(program)
     footprint, notes = _footprint(program.name, sources, toolchain)
     memory = _memory(program, footprint)
-    limits = (
-        ("flash", flash, memory.flash, _flash_items(costs, memory)),
-        ("ram", ram, memory.ram, _ram_items(program, memory)),
-    )
-    budgets = tuple(
-        Budget(
-            name,
-            limit,
-            needed,
-            _fits(needed, limit, is_whole=footprint is not None),
-            _largest(items),
-        )
-        for name, limit, needed, items in limits
-        if limit is not None
-    )
+    budgets, is_whole = [], footprint is not None
+    if flash is not None:
+        budgets.append(_budget("flash", flash, memory.flash, _flash_items(costs, memory), is_whole))
+    if ram is not None:
+        budgets.append(_budget("ram", ram, memory.ram, _ram_items(program, memory), is_whole))
     return Report(
         toolchain.target.name,
         footprint.compiler if footprint else None,
@@ -108,15 +99,17 @@ def report(
         tuple(costs),
         total(costs),
         memory,
-        budgets,
+        tuple(budgets),
         (*program.graph.notes, *notes),
     )
 
 
-def _fits(needed: int, limit: int, *, is_whole: bool) -> bool | None:
-    if needed > limit:
-        return False
-    return True if is_whole else None
+def _budget(memory: str, limit: int, needed: int, items: list[Item], is_whole: bool) -> Budget:
+    fits: bool | None = needed <= limit
+    if fits and not is_whole:
+        fits = None
+    ranked = sorted((item for item in items if item.size), key=lambda item: -item.size)
+    return Budget(memory, limit, needed, fits, tuple(ranked[:_LARGEST_ITEMS]))
 
 
 def _footprint(
@@ -169,8 +162,3 @@ def _ram_items(program: Program, memory: Memory) -> list[Item]:
         *(Item(f"scratch for {use.label!r}", use.size) for use in scratch_uses(program)),
         Item("stack", memory.stack or 0),
     ]
-
-
-def _largest(items: list[Item]) -> tuple[Item, ...]:
-    ranked = sorted((item for item in items if item.size), key=lambda item: -item.size)
-    return tuple(ranked[:_LARGEST_ITEMS])

@@ -23,8 +23,10 @@ class Use:
 
 
 def scratch_uses(program: Program) -> list[Use]:
-    ends = accumulate((member.nbytes for member in program.scratch.values()), initial=0)
-    starts = dict(zip(program.scratch, ends, strict=False))
+    starts, start = {}, 0
+    for dtype, member in program.scratch.items():
+        starts[dtype] = start
+        start += member.nbytes
     return list(_uses(program.calls, program.arena, starts, 0))
 
 
@@ -37,13 +39,16 @@ def _uses(
     calls: Sequence[Function], arena: Arena, starts: Mapping[DType, int], clock: int
 ) -> Iterator[Use]:
     times = list(accumulate((step_count([function]) for function in calls), initial=clock))
+    # The elements at the start of a loop's buffer that are the arena of its body.
     lent = {}
     for index, function in enumerate(calls):
-        if isinstance(plan := function.step.kernel.plan, ScanPlan):
+        plan = function.step.kernel.plan
+        if isinstance(plan, ScanPlan):
             body, inner = plan.frame.arena, {}
             for dtype, size in body.sizes.items():
                 buffer = arena.working[index, plan.frame.scratch[dtype].base]
-                inner[dtype], lent[buffer] = starts[dtype] + buffer.offset * dtype.itemsize, size
+                inner[dtype] = starts[dtype] + buffer.offset * dtype.itemsize
+                lent[buffer] = size
             yield from _uses(function.calls, body, inner, times[index])
     for buffer in arena.buffers:
         skipped, width = lent.get(buffer, 0), buffer.dtype.itemsize

@@ -7,12 +7,8 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from elftools.common.exceptions import ELFError
-from elftools.elf.constants import SH_FLAGS
-from elftools.elf.elffile import ELFFile
-
-from lstmc.graph import ToolError
 from lstmc.host.executable import built_library
+from lstmc.host.objects import UnmeasurableError, loaded_bytes, source_name
 from lstmc.host.toolchain import Toolchain
 from lstmc.host.tools import run_tool
 
@@ -22,10 +18,6 @@ _ALIAS = re.compile(r"\.(?:thumb_)?set\s+(\w+)[\w.]*,\s*(\w+)")
 _COMMENT = re.compile(r"(//|@ |# ).*")
 
 
-class UnmeasurableError(ToolError):
-    """The library was built, but not as machine code in ELF."""
-
-
 @dataclass(frozen=True)
 class Footprint:
     """In bytes. `flash` is all that the library loads; `stack` leaves out memcpy and memset."""
@@ -33,11 +25,6 @@ class Footprint:
     flash: int
     stack: int
     compiler: str
-
-
-def source_name(symbol: str) -> str:
-    """GCC adds suffixes such as .constprop.0 to the functions that it specialises."""
-    return symbol.partition(".")[0]
 
 
 def measure_footprint(name: str, sources: Mapping[str, bytes], toolchain: Toolchain) -> Footprint:
@@ -50,16 +37,6 @@ def measure_footprint(name: str, sources: Mapping[str, bytes], toolchain: Toolch
 def compiler_version(toolchain: Toolchain) -> str:
     said = run_tool([*toolchain.compiler, "--version"]).decode(errors="replace")
     return said.partition("\n")[0].strip()
-
-
-def loaded_bytes(path: Path) -> int:
-    """Of an object file: its code, constants and unwinding tables."""
-    try:
-        with path.open("rb") as stream:
-            sections = ELFFile(stream).iter_sections()
-            return sum(s["sh_size"] for s in sections if s["sh_flags"] & SH_FLAGS.SHF_ALLOC)
-    except ELFError:
-        raise UnmeasurableError("the compiler's objects are not ELF files") from None
 
 
 def _deepest_stack(source: Path, toolchain: Toolchain) -> int:

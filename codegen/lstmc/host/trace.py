@@ -1,20 +1,17 @@
 """Records the instructions that one call executes, under any of QEMU's emulators."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import SymbolTableSection
 
 from lstmc.emit.runtime import runtime_file
 from lstmc.graph import Array, ToolError
 from lstmc.host.executable import Executable
+from lstmc.host.objects import FunctionSymbol, function_at, functions_in
 from lstmc.host.tools import require, run_tool
-from lstmc.measure.footprint import source_name
 from lstmc.targets import TARGETS
 
 # struct block of the plugin.
@@ -24,7 +21,7 @@ _FIRST_QEMU_OF_VERSION_2 = 9
 
 
 @dataclass(frozen=True)
-class Block:
+class BasicBlock:
     """Instructions that run one after another, and the function that holds them."""
 
     function: str | None
@@ -37,7 +34,7 @@ class Block:
 class Trace:
     """`order` has the index in `blocks` of each that ran."""
 
-    blocks: list[Block]
+    blocks: list[BasicBlock]
     order: Array
 
     def counts(self, order: Array) -> Array:
@@ -53,43 +50,30 @@ def record(executable: Executable, inputs: dict[str, Array]) -> Trace:
     """NAME_run from entry to return, with whatever it calls, on the first call after a reset."""
     folder, entry = executable.path.parent, f"{executable.program.name}_run"
     blocks, order = folder / "trace.blocks", folder / "trace.order"
+    functions = functions_in(executable.path)
+    start = next((function.start for function in functions if function.name == entry), None)
+    if start is None:
+        raise ToolError(f"the program has no function {entry}. Leave out -flto and -s.")
+    settings = (_plugin(executable), f"entry={start}", f"blocks={blocks}", f"order={order}")
+    plugin = ",".join(str(setting).replace(",", ",,") for setting in settings)
+    tracing = replace(executable.toolchain, runner=None, emulator_options=("-plugin", plugin))
+    replace(executable, toolchain=tracing).run([[inputs]])
+    if not blocks.exists():
+        raise ToolError(f"QEMU's trace of {entry} is incomplete. Is the disk full?")
     with executable.path.open("rb") as stream:
         elf = ELFFile(stream)
-        functions = sorted(_functions(elf), key=_start)
-        start = next((span.start for name, span in functions if name == entry), None)
-        if start is None:
-            raise ToolError(f"the program has no function {entry}. Leave out -flto and -s.")
-        settings = (_plugin(executable), f"entry={start}", f"blocks={blocks}", f"order={order}")
-        plugin = ",".join(str(setting).replace(",", ",,") for setting in settings)
-        tracing = replace(executable.toolchain, runner=None, emulator_options=("-plugin", plugin))
-        replace(executable, toolchain=tracing).run([[inputs]])
-        if not blocks.exists():
-            raise ToolError(f"QEMU's trace of {entry} is incomplete. Is the disk full?")
         found = [_block(elf, functions, *row) for row in np.fromfile(blocks, _BLOCK).tolist()]
     return Trace(found, np.fromfile(order, np.uint32))
 
 
-def _functions(elf: ELFFile) -> Iterator[tuple[str, range]]:
-    table = elf.get_section_by_name(".symtab")
-    for symbol in table.iter_symbols() if isinstance(table, SymbolTableSection) else ():
-        if symbol["st_info"]["type"] == "STT_FUNC":
-            # The lowest bit marks Thumb code.
-            start = symbol["st_value"] & ~1
-            yield source_name(symbol.name), range(start, start + symbol["st_size"])
-
-
-def _start(function: tuple[str, range]) -> int:
-    return function[1].start
-
-
 def _block(
-    elf: ELFFile, functions: list[tuple[str, range]], start: int, end: int, count: int
-) -> Block:
-    name, span = functions[bisect_right(functions, start, key=_start) - 1]
+    elf: ELFFile, functions: list[FunctionSymbol], start: int, end: int, count: int
+) -> BasicBlock:
     elf.stream.seek(next(elf.address_offsets(start, end - start)))
-    return Block(
-        name if start in span else None, elf.stream.read(end - start), count, start == span.start
-    )
+    code, function = elf.stream.read(end - start), function_at(functions, start)
+    if function is None:
+        return BasicBlock(None, code, count, is_entry=False)
+    return BasicBlock(function.name, code, count, is_entry=start == function.start)
 
 
 def _plugin(executable: Executable) -> Path:
