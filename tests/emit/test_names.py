@@ -103,6 +103,7 @@ def test_the_default_name_comes_from_the_file(tmp_path, stem, name):
         (["lstm_1", "lstm_2"], ""),
         (["lstm.forward"], ""),
         (["dense", "net/dense", "net/lstm/while"], ""),
+        (["</a/b", "</a/c"], ""),
         ([], ""),
     ],
 )

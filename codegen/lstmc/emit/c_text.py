@@ -54,6 +54,9 @@ def label_words(text: str) -> str:
             kept.append(word[:_LONGEST_LABEL])
     while len("_".join(kept)) > _LONGEST_LABEL:
         del kept[0]
+        # A number goes with the word before it.
+        while len(kept) > 1 and kept[0].isdigit():
+            del kept[0]
     return "_".join(kept) or "layer"
 
 

@@ -20,7 +20,8 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
     """Write all or nothing, and never over a file that is the user's or another model's."""
     faults = []
     for name, content in files.items():
-        with blame(path := folder / name):
+        path = folder / name
+        with blame(path):
             if cause := _reason_to_keep(path, content):
                 remedy = "Move it, or choose another folder with -o or another --name."
                 faults.append(Fault(f"{cause}, and will not replace it", remedy, file=str(path)))
@@ -48,7 +49,9 @@ def _reason_to_keep(path: Path, content: bytes) -> str | None:
     if old is None:
         return foreign
     # The code of a model called kws_weights has the name of the weights of one called kws.
-    return "lstmc wrote this file for another model" if new and old[1] != new[1] else None
+    if new and old[1] != new[1]:
+        return "lstmc wrote this file for another model"
+    return None
 
 
 def _is_our_library(path: Path) -> bool:

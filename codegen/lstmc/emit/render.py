@@ -7,7 +7,6 @@ import jinja2
 
 from lstmc.emit import c_text
 from lstmc.emit.indentation import Indentation, indented, wrapped
-from lstmc.emit.loops import Address
 from lstmc.emit.program import Program
 from lstmc.emit.runtime import runtime_file, with_includes
 from lstmc.emit.self_test import SelfTest, plan_self_test
@@ -42,14 +41,13 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {
-        "activated": lambda vector, activation: c_text.activated(activation, vector),
         "c_type": c_text.c_type,
         "comment": c_text.comment,
         "float_literal": c_text.float_literal,
         "indented": indented,
         "elements": _elements,
     }
-    environment.globals |= {"Address": Address, "version": VERSION}
+    environment.globals["version"] = VERSION
     return environment
 
 

@@ -2,8 +2,11 @@
 
 import math
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+
+_SCOPE = re.compile(r"[\w/.:-]*[/._]")
 
 
 class UniqueNames:
@@ -36,7 +39,7 @@ def shared_prefix(names: Collection[str]) -> str:
     common = os.path.commonprefix(scoped)  # noqa: RUF071, as these are no paths
     for length in range(len(common), 0, -1):
         rests = [name[length:] for name in scoped]
-        if common[length - 1] not in "/._" or not all(rest[:1].isalpha() for rest in rests):
+        if not _SCOPE.fullmatch(common[:length]) or not all(rest[:1].isalpha() for rest in rests):
             continue
         if len(scoped) < len(names) and not any("/" in rest for rest in rests):
             continue

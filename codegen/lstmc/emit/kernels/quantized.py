@@ -1,7 +1,6 @@
 """Elementwise operations into, out of and between quantized or 16-bit tensors."""
 
 from dataclasses import astuple, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -50,7 +49,8 @@ def _quantize(layer: Layer[Any], settings: Settings) -> Kernel:
     limits, constants = np.iinfo(layer.type("output").dtype), _scales(layer, INT32)
     real, offsets = "{input}", layer.attributes.offsets(layer.type("input").rank)
     if offsets.any():
-        real, constants["offset"] = "lstmc_subtract({input}, {offset})", offsets
+        real = "lstmc_subtract({input}, {offset})"
+        constants["offset"] = offsets
     steps = f"lstmc_divide({real}, {{scale}})"
     whole = f"lstmc_quantize({steps}, {{zero_point}}, {limits.min}, {limits.max})"
     return _kernel(layer, whole, constants, settings.target)
@@ -61,19 +61,25 @@ def _widen(layer: Layer[Any], _: Settings) -> Kernel:
     return replace(_kernel(layer, real, {}, None), headers=("lstmc_widen.h",))
 
 
+def _combined(function: str, terms: list[str]) -> str:
+    """Of one term or two."""
+    return terms[0] if len(terms) == 1 else f"{function}({', '.join(terms)})"
+
+
 def _arithmetic(layer: ArithmeticLayer, settings: Settings) -> Kernel:
     attributes, fixed = layer.attributes, FixedArithmetic.of(layer)
-    zeros = {
-        port: getattr(attributes, port).zero_point for port in ("left", "right") if layer.has(port)
-    }
-    terms = [f"lstmc_ints_subtract({{{p}}}, lstmc_ints_splat({z}))" for p, z in zeros.items()]
+    terms = []
+    for port in ("left", "right"):
+        if layer.has(port):
+            zero_point = getattr(attributes, port).zero_point
+            terms.append(f"lstmc_ints_subtract({{{port}}}, lstmc_ints_splat({zero_point}))")
     if attributes.kind == "multiply":
-        terms = [reduce("lstmc_ints_multiply({}, {})".format, terms)]
-    scaled = (
+        terms = [_combined("lstmc_ints_multiply", terms)]
+    scaled = [
         f"lstmc_ints_gain({term}, {gain.factor}, {gain.shift})"
         for term, gain in zip(terms, fixed.gains, strict=True)
-    )
-    total = reduce("lstmc_ints_add({}, {})".format, scaled)
+    ]
+    total = _combined("lstmc_ints_add", scaled)
     narrowing = ", ".join(map(str, astuple(fixed.narrower)))
     return _kernel(layer, f"lstmc_ints_narrow({total}, {narrowing})", {}, settings.target)
 

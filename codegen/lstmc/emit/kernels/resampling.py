@@ -42,8 +42,9 @@ class ResizePlan:
     """Each axis has tables of the offsets below and above its positions, and the latter's share."""
 
     loops: tuple[Loop, ...]
-    # The pointers to the four pixels around a position.
+    # The pointers to the four pixels around a position, and the two of each row.
     corners: dict[str, str]
+    rows: dict[str, tuple[Address, Address]]
     x_share: Address
     y_share: Address
     channels: tuple[Loop, ...]
@@ -69,6 +70,7 @@ def _resize(layer: ResizeLayer, settings: Settings) -> Kernel:
     plan = ResizePlan(
         (batch, y, x),
         corners,
+        {row: (Address(f"{row}_left"), Address(f"{row}_right")) for row in ("top", "bottom")},
         Address("x_shares").along(x),
         Address("y_shares").along(y),
         cover("i", given[-1], lanes, lanes),
