@@ -23,8 +23,10 @@ class Use:
 
 
 def scratch_uses(program: Program) -> list[Use]:
-    ends = accumulate((member.nbytes for member in program.scratch.values()), initial=0)
-    starts = dict(zip(program.scratch, ends, strict=False))
+    starts, start = {}, 0
+    for dtype, member in program.scratch.items():
+        starts[dtype] = start
+        start += member.nbytes
     return list(_uses(program.calls, program.arena, starts, 0))
 
 
@@ -37,21 +39,24 @@ def _uses(
     calls: Sequence[Function], arena: Arena, starts: Mapping[DType, int], clock: int
 ) -> Iterator[Use]:
     times = list(accumulate((step_count([function]) for function in calls), initial=clock))
+    # The elements at the start of a loop's buffer that are the arena of its body.
     lent = {}
     for index, function in enumerate(calls):
-        if isinstance(plan := function.step.kernel.plan, ScanPlan):
+        plan = function.step.kernel.plan
+        if isinstance(plan, ScanPlan):
             body, inner = plan.frame.arena, {}
             for dtype, size in body.sizes.items():
-                block = arena.working[index, plan.frame.scratch[dtype].base]
-                inner[dtype], lent[block] = starts[dtype] + block.offset * dtype.itemsize, size
+                buffer = arena.working[index, plan.frame.scratch[dtype].base]
+                inner[dtype] = starts[dtype] + buffer.offset * dtype.itemsize
+                lent[buffer] = size
             yield from _uses(function.calls, body, inner, times[index])
-    for block in arena.blocks:
-        skipped, width = lent.get(block, 0), block.dtype.itemsize
-        if block.size > skipped:
+    for buffer in arena.buffers:
+        skipped, width = lent.get(buffer, 0), buffer.dtype.itemsize
+        if buffer.size > skipped:
             yield Use(
-                calls[block.first].step.label,
-                block.label,
-                starts[block.dtype] + (block.offset + skipped) * width,
-                (block.size - skipped) * width,
-                range(times[block.first], times[block.last + 1]),
+                calls[buffer.first].step.label,
+                buffer.label,
+                starts[buffer.dtype] + (buffer.offset + skipped) * width,
+                (buffer.size - skipped) * width,
+                range(times[buffer.first], times[buffer.last + 1]),
             )

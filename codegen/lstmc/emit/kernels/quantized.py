@@ -1,13 +1,11 @@
 """Elementwise operations into, out of and between quantized or 16-bit tensors."""
 
 from dataclasses import astuple, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from lstmc.emit.c_text import c_type
-from lstmc.emit.fixed_product import SCALAR_HEADER, vector_headers
 from lstmc.emit.kernel import Kernel, Planner, Settings
 from lstmc.emit.kernels.elementwise import Formula, plan_formula
 from lstmc.graph import FLOAT32, INT32, Array, DType, TensorType
@@ -26,13 +24,13 @@ def _kernel(
     stored = expression if target else f"({c_type(result.dtype)})({expression})"
     formula = Formula(kinds, [("result", stored)], result, bool(target))
     return Kernel(
-        "elementwise",
+        "loops",
         plan_formula(formula, target.isa.lanes if target else 1, 1),
         f"{layer.node.op.replace('_', ' ')} to {result}",
         reads,
         writes={"output": layer.tensor("output")},
         weights=constants,
-        headers=vector_headers(target) if target else (),
+        headers=(target.isa.integer_header, "lstmc_fixed_vectors.h") if target else (),
     )
 
 
@@ -42,50 +40,59 @@ def _scales(layer: Layer[Any], zero_type: DType) -> dict[str, Array]:
 
 
 def _dequantize(layer: Layer[Any], settings: Settings) -> Kernel:
-    steps = "lstmc_subtract(lstmc_ints_to_floats(input_{k}), zero_point_{k})"
-    real = f"lstmc_multiply({steps}, scale_{{k}})"
+    steps = "lstmc_subtract(lstmc_ints_to_floats({input}), {zero_point})"
+    real = f"lstmc_multiply({steps}, {{scale}})"
     return _kernel(layer, real, _scales(layer, FLOAT32), settings.target)
 
 
 def _quantize(layer: Layer[Any], settings: Settings) -> Kernel:
     limits, constants = np.iinfo(layer.type("output").dtype), _scales(layer, INT32)
-    real, offsets = "input_{k}", layer.attributes.offsets(layer.type("input").rank)
+    real, offsets = "{input}", layer.attributes.offsets(layer.type("input").rank)
     if offsets.any():
-        real, constants["offset"] = "lstmc_subtract(input_{k}, offset_{k})", offsets
-    steps = f"lstmc_divide({real}, scale_{{k}})"
-    whole = f"lstmc_quantize({steps}, zero_point_{{k}}, {limits.min}, {limits.max})"
+        real = "lstmc_subtract({input}, {offset})"
+        constants["offset"] = offsets
+    steps = f"lstmc_divide({real}, {{scale}})"
+    whole = f"lstmc_quantize({steps}, {{zero_point}}, {limits.min}, {limits.max})"
     return _kernel(layer, whole, constants, settings.target)
 
 
 def _widen(layer: Layer[Any], _: Settings) -> Kernel:
-    real = f"lstmc_scalar_from_{layer.attributes.precision}((uint16_t)input_{{k}})"
+    real = f"lstmc_scalar_from_{layer.attributes.precision}((uint16_t){{input}})"
     return replace(_kernel(layer, real, {}, None), headers=("lstmc_widen.h",))
+
+
+def _combined(function: str, terms: list[str]) -> str:
+    """Of one term or two."""
+    return terms[0] if len(terms) == 1 else f"{function}({', '.join(terms)})"
 
 
 def _arithmetic(layer: ArithmeticLayer, settings: Settings) -> Kernel:
     attributes, fixed = layer.attributes, FixedArithmetic.of(layer)
-    zeros = {
-        port: getattr(attributes, port).zero_point for port in ("left", "right") if layer.has(port)
-    }
-    terms = [f"lstmc_ints_subtract({p}_{{k}}, lstmc_ints_splat({z}))" for p, z in zeros.items()]
+    terms = []
+    for port in ("left", "right"):
+        if layer.has(port):
+            zero_point = getattr(attributes, port).zero_point
+            terms.append(f"lstmc_ints_subtract({{{port}}}, lstmc_ints_splat({zero_point}))")
     if attributes.kind == "multiply":
-        terms = [reduce("lstmc_ints_multiply({}, {})".format, terms)]
-    scaled = (
+        terms = [_combined("lstmc_ints_multiply", terms)]
+    scaled = [
         f"lstmc_ints_gain({term}, {gain.factor}, {gain.shift})"
         for term, gain in zip(terms, fixed.gains, strict=True)
-    )
-    total = reduce("lstmc_ints_add({}, {})".format, scaled)
+    ]
+    total = _combined("lstmc_ints_add", scaled)
     narrowing = ", ".join(map(str, astuple(fixed.narrower)))
     return _kernel(layer, f"lstmc_ints_narrow({total}, {narrowing})", {}, settings.target)
 
 
 def _activation(layer: Layer[Any], _: Settings) -> Kernel:
     table, given = table_of(layer), layer.attributes.input
-    place = f"input_{{k}} + {-given.levels.start}"
+    place = f"{{input}} + {-given.levels.start}"
     if given.dtype != "int16":
         return replace(_kernel(layer, f"table[{place}]", {}, None), weights={"table": table})
     kernel = _kernel(layer, f"lstmc_interpolate(table, {place}, {TABLE_SHIFT})", {}, None)
-    return replace(kernel, weights={"table": table.astype(np.int16)}, headers=(SCALAR_HEADER,))
+    return replace(
+        kernel, weights={"table": table.astype(np.int16)}, headers=("lstmc_fixed_scalars.h",)
+    )
 
 
 PLANNERS: dict[str, Planner] = {
