@@ -1,4 +1,4 @@
-/* lstmc runtime: the arithmetic of an LSTM cell with logistic gates and tanh.
+/* lstmc runtime: the arithmetic of recurrent cells with logistic gates and tanh.
  *
  * The gates stay fractions and meet over a common denominator, so that five activations cost two
  * divisions. The cell state must stay below 2^54, or its numerator overflows.
@@ -20,12 +20,18 @@ LSTMC_INLINE lstmc_vec lstmc_next_cell(lstmc_vec c, lstmc_fraction i, lstmc_frac
     return lstmc_ratio(lstmc_fma(kept, ig_top, f.bottom), lstmc_multiply(f.bottom, ig_bottom));
 }
 
-/* f c + (1 - f) g */
+/* f c + (1 - f) g: the cell state of an LSTM with coupled gates, and a GRU's state. */
 LSTMC_INLINE lstmc_vec lstmc_next_coupled_cell(lstmc_vec c, lstmc_fraction f, lstmc_fraction g)
 {
     const lstmc_vec kept = lstmc_multiply(lstmc_multiply(f.top, c), g.bottom);
     const lstmc_vec top = lstmc_fma(kept, lstmc_subtract(f.bottom, f.top), g.top);
     return lstmc_ratio(top, lstmc_multiply(f.bottom, g.bottom));
+}
+
+/* The same, of gates that are no fractions. */
+LSTMC_INLINE lstmc_vec lstmc_blend(lstmc_vec c, lstmc_vec f, lstmc_vec g)
+{
+    return lstmc_fma(lstmc_multiply(f, c), lstmc_subtract(lstmc_splat(1.0f), f), g);
 }
 
 /* o tanh(c) */

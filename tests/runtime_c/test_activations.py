@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from lstmc.emit.cells.lstm import SIGMOID_SCALES
+from lstmc.emit.cells.floats import SIGMOID_SCALES
 from lstmc.emit.runtime import runtime_file
 from lstmc.ops import fixed_point
 from lstmc.targets import TARGETS

@@ -15,6 +15,7 @@ INCLUDES = {
     "lstmc_dot_neon.h": ["lstmc_dot.h", "lstmc_dot_neon_sums.h"],
     "lstmc_dot_sdot.h": ["lstmc_dot.h", "lstmc_dot_neon_sums.h"],
     "lstmc_elementwise.h": ["lstmc_activations.h", "lstmc_math.h"],
+    "lstmc_fixed_cell.h": ["lstmc_fixed_vectors.h", "lstmc_sweep.h"],
     "lstmc_fixed_product.h": ["lstmc_fixed_vectors.h", "lstmc_sweep.h"],
     "lstmc_fold.h": ["lstmc_math.h"],
     "lstmc_fpu.h": ["lstmc_portable.h", "lstmc_vfp.h"],

@@ -4,37 +4,34 @@ from dataclasses import astuple
 
 from lstmc.emit.c_text import call
 from lstmc.emit.cells.base import Row
-from lstmc.emit.cells.lstm import LstmVariant
+from lstmc.emit.cells.integers import IntegerUpdate, load_sums
+from lstmc.emit.cells.lstm import LstmGates, traits_of
 from lstmc.emit.encodings.fixed_point import FixedPoint
 from lstmc.emit.kernel import Settings
-from lstmc.emit.loops import Address, Loop, cover
+from lstmc.emit.loops import Address, Loop
 from lstmc.graph import INT32
 from lstmc.ops.cells.lstm import Lstm
 from lstmc.ops.cells.lstm_fixed_point import FixedLstm
-from lstmc.ops.fixed_point import TANH_REACH, TANH_TABLE
+from lstmc.ops.fixed_point import TANH_REACH
 
 
-class IntegerLstmUpdate(LstmVariant):
+class IntegerLstmUpdate(IntegerUpdate, LstmGates):
     template = "integer_lstm"
 
     def __init__(self, lstm: Lstm, settings: Settings) -> None:
-        super().__init__(lstm, settings)
         self.fixed = fixed = FixedLstm(lstm.layer)
-        self.dtype = dtype = lstm.layer.type("input").dtype
-        target = settings.target
-        self.input = FixedPoint(fixed.input, dtype, target)
-        self.recurrent = FixedPoint(fixed.recurrent, dtype, target)
+        super().__init__(lstm, settings, fixed)
+        self.lstm, self.traits, dtype = lstm, traits_of(lstm), self.dtype
         if lstm.projected:
-            self.projection = FixedPoint(fixed.projection, dtype, target, fixed.projected, dtype)
-        self.headers = ("lstmc_fixed_vectors.h",)
-        self.weights["tanh_table"] = TANH_TABLE.astype(INT32)
+            self.projection = FixedPoint(
+                fixed.projection, dtype, self.target, fixed.projected, dtype
+            )
         for gate, gain in fixed.peepholes.items():
             self.weights[f"{gate}_peephole"] = gain.factor.astype(INT32)
         if lstm.normalized:
             self.weights["norm_weights"] = fixed.norm_weights.astype(INT32)
             self.weights["norm_bias"] = fixed.norm_bias.astype(INT32)
             self.headers += ("lstmc_fixed_scalars.h",)
-        self.loops = cover("j", lstm.cells, target.isa.lanes)
         self.cell_limit = TANH_REACH << fixed.cell_bits
         self.to_cell, self.to_output = astuple(fixed.new_cell), astuple(fixed.hidden)
         # What multiplies the old cell state, and what multiplies the new value.
@@ -49,11 +46,11 @@ class IntegerLstmUpdate(LstmVariant):
 
     def total(self, row: Row, gate: str, j: Loop) -> list[str]:
         """The values that the gate's variable takes as its terms are added up."""
-        fed, recurrent = [_load(sums, j) for sums in row.sums[gate]]
+        fed, recurrent = [load_sums(sums, j) for sums in row.sums[gate]]
         steps = [self.saturated(gate, fed), call("lstmc_ints_add", f"{gate}_gate", recurrent)]
         if gate in self.fixed.peepholes:
             seen = call("lstmc_ints_shift", self.state(row, j), self.fixed.peepholes[gate].shift)
-            term = call("lstmc_ints_multiply_high", seen, _load(Address(f"{gate}_peephole"), j))
+            term = call("lstmc_ints_multiply_high", seen, load_sums(Address(f"{gate}_peephole"), j))
             steps.append(call("lstmc_ints_add", self.saturated(gate, f"{gate}_gate"), term))
         return steps
 
@@ -64,14 +61,9 @@ class IntegerLstmUpdate(LstmVariant):
 
     def gate(self, row: Row, gate: str, j: Loop) -> list[str]:
         """The same, up to the gate's value. Its function applies the last limits too."""
-        function, range_bits = ("tanh", 16) if gate == "cell" else ("sigmoid", 17)
-        limit = min(TANH_REACH << range_bits, self.fixed.gate_limit)
+        function, limit = "tanh" if gate == "cell" else "sigmoid", self.fixed.gate_limit
         if self.lstm.normalized:
-            steps = [_load(row.sums[gate][0], j)]
+            steps = [load_sums(row.sums[gate][0], j)]
         else:
             steps, limit = self.total(row, gate, j), min(limit, self.fixed.limits[gate])
-        return [*steps, call(f"lstmc_fixed_{function}", "tanh_table", f"{gate}_gate", 16, limit)]
-
-
-def _load(address: Address, j: Loop) -> str:
-    return call("lstmc_ints_load_int32", address.along(j), j.step)
+        return [*steps, self.activate(function, f"{gate}_gate", limit)]

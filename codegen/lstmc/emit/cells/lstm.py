@@ -1,36 +1,35 @@
 """The LSTM's update in floats: from the gates' sums of one batch row to its new states."""
 
-import math
 
 from lstmc.emit.c_text import activated, call, float_literal
-from lstmc.emit.cells.base import CellUpdate, Row
-from lstmc.emit.encodings import ENCODERS, encode
+from lstmc.emit.cells.base import Row
+from lstmc.emit.cells.floats import FloatUpdate, clipped
+from lstmc.emit.encodings import encode
 from lstmc.emit.encodings.base import Matrix
 from lstmc.emit.kernel import Settings
-from lstmc.emit.loops import Address, Loop, Vector, cover
+from lstmc.emit.loops import Address, Loop, Vector
 from lstmc.ops.activations import IDENTITY, Activation
 from lstmc.ops.cells.lstm import BIASES, NORM_EPSILON, NORM_WEIGHTS, PEEPHOLES, Lstm
 
-# LSTMC_SIGMOID_SCALE and LSTMC_TANH_SCALE of the runtime headers, which tests hold these to.
-_ACCURATE_SCALE = float.fromhex("0x1.d801bep-4") / math.log(2)
-_FAST_SCALE = float.fromhex("0x1.2e4468p-4") / 2
-SIGMOID_SCALES = {"accurate": _ACCURATE_SCALE, "fast": _FAST_SCALE}
+
+def traits_of(lstm: Lstm) -> list[str]:
+    traits = {
+        "coupled gates": lstm.coupled,
+        "peepholes": bool(lstm.peepholes),
+        "layer norm": lstm.normalized,
+    }
+    return [trait for trait, is_present in traits.items() if is_present]
 
 
-class LstmVariant(CellUpdate):
+class LstmGates:
     """What the updates in floats and in integers have in common."""
 
-    def __init__(self, lstm: Lstm, settings: Settings) -> None:
-        super().__init__(lstm, settings)
-        self.lstm, self.attributes = lstm, lstm.layer.attributes
-        # The gates that make the new cell state; the output gate comes after it.
-        self.early_gates = lstm.gates[:-1]
-        traits = {
-            "coupled gates": lstm.coupled,
-            "peepholes": bool(lstm.peepholes),
-            "layer norm": lstm.normalized,
-        }
-        self.traits = [trait for trait, is_present in traits.items() if is_present]
+    lstm: Lstm
+
+    @property
+    def cell_gates(self) -> tuple[str, ...]:
+        """Those that make the new cell state; the output gate comes after it."""
+        return self.lstm.gates[:-1]
 
     def of_gate(self, array: str, gate: str) -> Address:
         """A gate's share of an array of weights."""
@@ -38,49 +37,28 @@ class LstmVariant(CellUpdate):
         return Address(array) + gates.index(gate) * self.lstm.cells
 
 
-class LstmUpdate(LstmVariant):
-    """The usual activations stay fractions, and share their divisions: see lstmc_cell.h."""
-
-    template = "lstm"
+class LstmUpdate(FloatUpdate, LstmGates):
+    template, candidate = "lstm", "cell"
     norm_epsilon = float_literal(NORM_EPSILON)
 
     def __init__(self, lstm: Lstm, settings: Settings) -> None:
         super().__init__(lstm, settings)
-        self._fractions = lstm.has_usual_activations
-        self.gate_type = "lstmc_fraction" if self._fractions else "lstmc_vec"
-        self.headers = ("lstmc_cell.h",)
-        self._fold_scales(settings)
-        if lstm.projected:
-            self.projection = encode(self._projection(), self.target)
-        # An in-order core hides its latencies behind independent work, and shorter fits need more.
-        vectors, lanes = 1, self.target.isa.lanes
-        if self.target.in_order:
-            vectors = 4 if settings.activations == "fast" else 2
-        self.loops = cover("j", lstm.cells, vectors * lanes, lanes)
-
-    def _fold_scales(self, settings: Settings) -> None:
-        """A fraction wants its argument scaled. Constants take that scale, if they can."""
-        lstm, ones = self.lstm, dict.fromkeys(self.lstm.gates, 1.0)
-        self._scales = ones
-        if self._fractions:
-            scale = SIGMOID_SCALES[settings.activations]
-            self._scales = dict.fromkeys(lstm.gates, scale) | {"cell": 2 * scale}
-            if lstm.coupled and self.attributes.derived_gate == "forget":
-                # 1 - sigmoid(z) is sigmoid(-z), so the update can always derive the input gate.
-                self._scales["forget"] = -scale
-        precisions = self.attributes.precision, self.attributes.recurrent_precision
-        can_fold = all(ENCODERS[precision].takes_gains for precision in precisions)
-        self._folded = self._scales if can_fold or lstm.normalized else ones
-        gains = self._folded
+        self.lstm, self.traits = lstm, traits_of(lstm)
+        if self.fractions and lstm.coupled and self.attributes.derived_gate == "forget":
+            # 1 - sigmoid(z) is sigmoid(-z), so the update can always derive the input gate.
+            self.scales["forget"] *= -1
+        gains = self.folded
         if lstm.normalized:
             # Normalisation cancels any scale before it, so its own weights and bias take the scale.
-            self.weights["norm_weights"] = self.scaled(NORM_WEIGHTS, gains)
-            self.weights["norm_bias"] = self.scaled(BIASES, gains)
+            self.folds_scales, gains = True, dict.fromkeys(lstm.gates, 1.0)
+            self.weights["norm_weights"] = self.scaled(NORM_WEIGHTS, self.scales)
+            self.weights["norm_bias"] = self.scaled(BIASES, self.scales)
             self.headers += ("lstmc_normalize.h",)
-            gains = ones
         if lstm.peepholes:
             self.weights["peepholes"] = self.scaled(PEEPHOLES, gains)
-        self.encode_float_gates(gains)
+        self.encode_gates(gains)
+        if lstm.projected:
+            self.projection = encode(self._projection(), self.target)
 
     def _projection(self) -> Matrix:
         layer, limit = self.lstm.layer, self.attributes.proj_clip
@@ -97,34 +75,23 @@ class LstmUpdate(LstmVariant):
         return len(row.sums[gate]) > 1 or gate in self.lstm.peepholes
 
     def total(self, row: Row, gate: str, j: Loop, vector: Vector, state: str) -> str:
-        total, *apart = [vector.load(sums.along(j)) for sums in row.sums[gate]]
-        if apart:
-            total = call("lstmc_add", total, *apart)
+        total = self.products(row, gate, j, vector)
         if gate in self.lstm.peepholes:
             peephole = vector.load(self.of_gate("peepholes", gate).along(j))
             total = call("lstmc_fma", total, peephole, state)
         return total
 
     def gate(self, row: Row, gate: str, j: Loop, vector: Vector) -> str:
-        attributes = self.attributes
         if self.lstm.normalized:
-            value = vector.load(row.sums[gate][0].along(j))
-        else:
-            value = self.total(row, gate, j, vector, f"c{vector.index}")
-        value = _clipped(value, attributes.gate_clip * abs(self._folded[gate]))
-        if self._folded[gate] != self._scales[gate]:
-            value = call("lstmc_scale", value, float_literal(self._scales[gate]))
-        activation = attributes.activation if gate == "cell" else attributes.gate_activation
-        if self._fractions:
-            return call(f"lstmc_{activation.name}_fraction", value)
-        return activated(activation, value)
+            return self.activate(gate, vector.load(row.sums[gate][0].along(j)))
+        return self.activate(gate, self.total(row, gate, j, vector, f"c{vector.index}"))
 
     def next_cell(self, vector: Vector) -> str:
         n = vector.index
         c, i, f, g = f"c{n}", f"input_gate{n}", f"forget_gate{n}", f"cell_gate{n}"
-        if self._fractions and self.lstm.coupled:
+        if self.fractions and self.lstm.coupled:
             value = call("lstmc_next_coupled_cell", c, f, g)
-        elif self._fractions:
+        elif self.fractions:
             value = call("lstmc_next_cell", c, i, f, g)
         else:
             if self.lstm.coupled:
@@ -132,14 +99,10 @@ class LstmUpdate(LstmVariant):
                 if self.attributes.derived_gate == "forget":
                     i, f = f, i
             value = call("lstmc_fma", call("lstmc_multiply", f, c), i, g)
-        return _clipped(value, self.attributes.cell_clip)
+        return clipped(value, self.attributes.cell_clip)
 
     def output(self, vector: Vector) -> str:
         c, o = f"c{vector.index}", f"output_gate{vector.index}"
-        if self._fractions:
+        if self.fractions:
             return call("lstmc_cell_output", c, o)
         return call("lstmc_multiply", o, activated(self.attributes.new_cell_activation, c))
-
-
-def _clipped(value: str, limit: float) -> str:
-    return call("lstmc_clip", value, float_literal(limit)) if limit else value

@@ -16,6 +16,7 @@ from lstmc.emit.product import Band, Operand, Product, Resources, tile_for
 from lstmc.emit.tiles import round_up
 from lstmc.graph import FLOAT32, DType, TensorType
 from lstmc.ops import Layer, as_recurrence
+from lstmc.ops.real_meaning import zero_point
 
 # Steps whose inputs are multiplied together, sharing each weight load.
 _STEPS_AHEAD = 4
@@ -32,7 +33,7 @@ class Move(NamedTuple):
 
 @dataclass(frozen=True)
 class RecurrentPlan:
-    """A step runs `gates`, updates each unmasked `row`, projects, and makes each row's `moves`."""
+    """A step runs `gates` and `late`, updates each unmasked `row`, projects, and makes `moves`."""
 
     initial_states: list[Move]
     steps: Loop
@@ -41,6 +42,7 @@ class RecurrentPlan:
     # Products, by the condition under which each runs; and by what each computes.
     lookahead: dict[str, list[Band]]
     gates: dict[str, list[Band]]
+    late: list[Band]
     batch: Loop
     mask: str | None
     cell: CellUpdate
@@ -66,7 +68,6 @@ class _Planner:
         steps, batch = recurrence.steps_and_batch
         self.steps, self.batch = Loop("step", 0, steps), Loop("b", 0, batch)
         self.states = {state.initial.removesuffix("_in"): state for state in recurrence.states}
-        self.hidden = Rows(Address("output_state"), recurrence.output_width)
         # Gates lie end to end, and only the last one is padded.
         width = round_up(len(recurrence.gates) * recurrence.cells, settings.target.isa.lanes)
         self.sums = Rows(Address("sums"), width)
@@ -83,7 +84,11 @@ class _Planner:
         # recurrent product then serves them, at the price of one addition each.
         can_share = all(map(recurrence.shares_accumulator, recurrence.gates))
         self.keeps_apart = self.dtype != FLOAT32 or not can_share
-        self.joined = None if self.keeps_apart else cell.input.joined(cell.recurrent)
+        self.joined = None if self.keeps_apart or cell.late else cell.input.joined(cell.recurrent)
+        # The last output, which the recurrent product reads.
+        self.hidden = Rows(Address("output_state"), recurrence.output_width)
+        if cell.has_finer_state:
+            self.hidden = self._scratch_rows("last_output", recurrence.output_width, self.dtype)
 
     def _sequence(self, pointer: str, width: int) -> tuple[Rows, Rows]:
         """From the current step on: its batch rows, and its first row's later steps."""
@@ -137,7 +142,18 @@ class _Planner:
         products["recurrent sums"] = product.plan(batch, [h], sums, adds=adds, padded=True)
         return products
 
-    def _row(self, results: list[Address]) -> Row:
+    def _late_product(self, operand: Rows) -> list[Band]:
+        assert self.cell.late
+        array = "recurrent_sums" if self.keeps_apart else "sums"
+        first = Address(array) + len(self.recurrence.early_gates) * self.recurrence.cells
+        product, sums = (
+            self._product("late_", self.cell.late, self.batch.stop),
+            Rows(first, self.sums.stride),
+        )
+        rows = [Operand(operand, operand.stride)]
+        return product.plan(self.batch.stop, rows, sums, adds=not self.keeps_apart)
+
+    def _row(self, results: list[Address], late_operand: Rows | None) -> Row:
         arrays = ["sums", "recurrent_sums"] if self.keeps_apart else ["sums"]
         firsts = [Address(array).along(self.batch, self.sums.stride) for array in arrays]
         sums = {
@@ -148,7 +164,7 @@ class _Planner:
             Address(pointer).along(self.batch, kind.shape[-1])
             for pointer, kind in self.state_types.items()
         ]
-        return Row(sums, states, results)
+        return Row(sums, states, results, late_operand.along(self.batch) if late_operand else None)
 
     def _scratch_rows(self, pointer: str, width: int, dtype: DType) -> Rows:
         kind = TensorType((self.batch.stop, width), dtype)
@@ -163,6 +179,10 @@ class _Planner:
                 moves.append(Move(f"{pointer} != {state.initial}", copy))
             else:
                 moves.append(Move(None, _fill(to, self.zeros[pointer], size)))
+        if self.cell.has_finer_state:
+            size = self.state_types["output_state"].size
+            shown = self.cell.show_state(self.hidden.address, Address("output_state"), size)
+            moves.append(Move(None, shown))
         return moves
 
     def plan(self) -> RecurrentPlan:
@@ -173,6 +193,10 @@ class _Planner:
         )
         lookahead = self._lookahead(ahead) if ahead > 1 else {}
         gates = self._gates(looks_ahead=ahead > 1)
+        late, late_operand = [], None
+        if cell.late:
+            late_operand = self._scratch_rows("late_operand", width, self.dtype)
+            late = self._late_product(late_operand)
         hidden, output = self.hidden.along(batch), self._current("output", width)
         flag = self._current("mask", 1)
         mask = flag.element if flag else None
@@ -190,7 +214,7 @@ class _Planner:
         if mask and output and self.layer.attributes.masked_output == "hold":
             moves.append(Move(f"!{mask}", _copy(output, hidden, width)))
         elif mask and output:
-            moves.append(Move(f"!{mask}", _fill(output, self.zeros["output_state"], width)))
+            moves.append(Move(f"!{mask}", _fill(output, zero_point(self.layer, "output"), width)))
         return RecurrentPlan(
             self._initial_states(),
             self.steps,
@@ -198,10 +222,11 @@ class _Planner:
             f"gates + step % {ahead} * {self.sums.stride}" if lookahead else "gates",
             lookahead,
             gates,
+            late,
             batch,
             mask,
             cell,
-            self._row(results),
+            self._row(results, late_operand),
             projection,
             moves,
         )

@@ -41,7 +41,10 @@ class FixedGru(FixedCell):
 
     @staticmethod
     def check(layer: Layer[Any]) -> Iterator[Fault]:
-        yield from check_power_of_two("state", layer.attributes.integers.state)
+        scales = layer.attributes.integers
+        yield from check_power_of_two("state", scales.state)
+        if scales.output.dtype == "int16" and scales.output != scales.state:
+            yield Fault(f"expected the state's scale for a 16-bit output, found {scales.output}")
 
     def output(self, state: Array) -> Array:
         return self.to_output(state.astype(np.int64)) if self.to_output else state
