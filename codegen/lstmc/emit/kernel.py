@@ -54,6 +54,12 @@ class Kernel:
     passes: int = 1
     states: Mapping[str, TensorType] = field(default_factory=dict)
 
+    @staticmethod
+    def of(layer: Layer[Any], template: str, plan: object, summary: str, **rest: Any) -> "Kernel":
+        """For a layer that reads its "input" and writes its "output"."""
+        reads, writes = {"input": layer.tensor("input")}, {"output": layer.tensor("output")}
+        return Kernel(template, plan, summary, reads, writes, **rest)
+
 
 @dataclass(frozen=True)
 class LoopsPlan:

@@ -40,16 +40,12 @@ class LayerCost(Totals):
     precision: str | None
 
 
-@dataclass(frozen=True)
-class _Placed:
-    layer: Layer[Any]
-    within: str | None
-    passes: int
-
-
-def _walk(graph: Graph, within: str | None = None, passes: int = 1) -> Iterator[_Placed]:
+def _walk(
+    graph: Graph, within: str | None = None, passes: int = 1
+) -> Iterator[tuple[Layer[Any], str | None, int]]:
+    """Each layer, the loop that it lies within, and how often it runs."""
     for layer in layers(graph):
-        yield _Placed(layer, within, passes)
+        yield layer, within, passes
         if layer.node.body is not None:
             yield from _walk(layer.node.body, layer.node.name, passes * layer.attributes.passes)
 
@@ -60,13 +56,13 @@ def layer_costs(program: Program) -> list[LayerCost]:
     unclaimed_weights = dict(program.weights)
     counted: set[tuple[str | None, str]] = set()
     costs = []
-    for placed in _walk(program.graph):
-        layer, node = placed.layer, placed.layer.node
+    for layer, within, passes in _walk(program.graph):
+        node = layer.node
         operation, function = OPERATIONS[node.op], functions.get(id(node))
         # A layer without a function only renames memory.
         works = function is not None and node.body is None
-        cost = operation.cost(layer) * placed.passes if works else Cost()
-        constants = {(placed.within, name) for name in node.reads if name in layer.constants}
+        cost = operation.cost(layer) * passes if works else Cost()
+        constants = {(within, name) for name in node.reads if name in layer.constants}
         parameters = sum(layer.constants[name].size for _, name in constants - counted)
         counted |= constants
         own = _named_by(function) & unclaimed_weights.keys() if function else set()
@@ -76,11 +72,11 @@ def layer_costs(program: Program) -> list[LayerCost]:
                 cost.multiply_adds,
                 cost.flops,
                 cost.transcendentals,
-                operation.bytes_accessed(layer) * placed.passes if works else 0,
+                operation.bytes_accessed(layer) * passes if works else 0,
                 node.name,
                 node.op,
-                placed.within,
-                placed.passes,
+                within,
+                passes,
                 tuple(layer.types[n].shape for n in node.reads if n not in layer.constants),
                 tuple(layer.types[n].shape for n in node.writes),
                 sum(unclaimed_weights.pop(symbol).nbytes for symbol in own),

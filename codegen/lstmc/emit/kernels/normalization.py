@@ -44,15 +44,9 @@ class RowLoops:
 
 
 def _kernel(layer: Layer[Any], template: str, plan: object, what: str) -> Kernel:
-    return Kernel(
-        template,
-        plan,
-        f"{what} of {layer.type('input')}",
-        reads={"input": layer.tensor("input")},
-        writes={"output": layer.tensor("output")},
-        in_place=frozenset({("output", "input")}),
-        headers=("lstmc_normalize.h",),
-    )
+    summary = f"{what} of {layer.type('input')}"
+    kernel = Kernel.of(layer, template, plan, summary, headers=("lstmc_normalize.h",))
+    return replace(kernel, in_place=frozenset({("output", "input")}))
 
 
 def _softmax(layer: SoftmaxLayer, settings: Settings) -> Kernel:

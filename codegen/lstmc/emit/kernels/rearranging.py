@@ -78,13 +78,8 @@ def _pad(layer: Layer[PadAttributes], _: Settings) -> Kernel:
                 body.append(strided_copy(border, read, written).statements)
         shape = _replaced(shape, axis, result.shape[axis])
         corner += -before * stride
-    return Kernel(
-        "loops",
-        LoopsPlan(body),
-        f"{attributes.mode} pad of {given} to {result}",
-        reads={"input": layer.tensor("input")},
-        writes={"output": layer.tensor("output")},
-    )
+    summary = f"{attributes.mode} pad of {given} to {result}"
+    return Kernel.of(layer, "loops", LoopsPlan(body), summary)
 
 
 def _tile(layer: Layer[TileAttributes], _: Settings) -> Kernel | Alias:

@@ -1,14 +1,13 @@
 """Reductions: vectors for floats, plain C for integers and for the search of an index."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from lstmc.emit import fold
-from lstmc.emit.c_text import c_type, literals
-from lstmc.emit.kernel import Kernel, Planner, Settings
-from lstmc.emit.loops import Address, Loop, Nest, broadcast_strides, dense_strides
+from lstmc.emit.c_text import c_type, definition, literals
+from lstmc.emit.kernel import Kernel, LoopsPlan, Planner, Settings
+from lstmc.emit.loops import Loop, Nest, Statements, broadcast_strides, dense_strides
 from lstmc.graph import FLOAT32, DType, Shape
 from lstmc.ops.reductions import ExtremumLayer, ReduceLayer, reduced_shape
 
@@ -29,17 +28,6 @@ _INTEGER_STEPS = {
     "any": "total | (value != 0)",
     "all": "total & (value != 0)",
 }
-
-
-@dataclass(frozen=True)
-class ScalarFold:
-    outer: tuple[Loop, ...]
-    inner: tuple[Loop, ...]
-    source: Address
-    result: Address
-    c_type: str
-    identity: str
-    step: str
 
 
 def _nest(shape: Shape, axes: tuple[int, ...]) -> Nest:
@@ -77,42 +65,28 @@ def _integer_identity(kind: str, dtype: DType) -> int:
     return 1 if kind in ("product", "all") else 0
 
 
-def _integer_fold(layer: ReduceLayer, nest: Nest) -> ScalarFold:
+def _integer_fold(layer: ReduceLayer, nest: Nest) -> LoopsPlan:
     kind, dtype = layer.attributes.kind, layer.type("input").dtype
     source = fold.strided("input", dict(zip(nest.loops, nest.strides["input"], strict=True)))
     result = fold.strided("output", dict(zip(nest.loops, nest.strides["output"], strict=True)))
     [identity] = literals(np.array(_integer_identity(kind, dtype)))
     step = _INTEGER_STEPS[kind].format(unsigned=f"uint{max(32, 8 * dtype.itemsize)}_t")
     outer, inner = _kept_and_folded(nest, len(nest.loops))
-    return ScalarFold(outer, inner, source, result, c_type(dtype), identity, step)
+    name = c_type(dtype)
+    start = Statements([f"{name} total = {identity};"])
+    steps = [definition(name, "value", source.element), f"total = ({name})({step});"]
+    finish = Statements([f"{result.element} = total;"])
+    return LoopsPlan([start, Statements(steps, inner), finish], outer)
 
 
 def _reduce(layer: ReduceLayer, settings: Settings) -> Kernel:
     given, attributes = layer.type("input"), layer.attributes
-    nest, floating = _nest(given.shape, attributes.axes), given.dtype == FLOAT32
-    return Kernel(
-        "fold" if floating else "scalar_fold",
-        _float_fold(layer, nest, settings) if floating else _integer_fold(layer, nest),
-        f"{attributes.kind} of {given} along axes {list(attributes.axes)}",
-        reads={"input": layer.tensor("input")},
-        writes={"output": layer.tensor("output")},
-        headers=fold.HEADERS,
-    )
-
-
-@dataclass(frozen=True)
-class Search:
-    """`better` compares `value` with `best`."""
-
-    outer: tuple[Loop, ...]
-    candidates: Loop
-    position: str
-    first: Address
-    source: Address
-    result: Address
-    value_type: str
-    index_type: str
-    better: str
+    nest = _nest(given.shape, attributes.axes)
+    summary = f"{attributes.kind} of {given} along axes {list(attributes.axes)}"
+    if given.dtype != FLOAT32:
+        return Kernel.of(layer, "loops", _integer_fold(layer, nest), summary)
+    plan = _float_fold(layer, nest, settings)
+    return Kernel.of(layer, "fold", plan, summary, headers=fold.HEADERS)
 
 
 def _extremum(layer: ExtremumLayer, _: Settings) -> Kernel:
@@ -127,24 +101,18 @@ def _extremum(layer: ExtremumLayer, _: Settings) -> Kernel:
     if given.dtype == FLOAT32:
         nan = "value != value" if last else "(value != value) & (best == best)"
         better = f"({better}) | ({nan})"
-    plan = Search(
-        (before, after),
-        candidates,
-        candidates.name if size > 1 else "0",
-        first,
-        first.along(candidates, stride),
-        fold.strided("output", {before: stride, after: 1}),
-        c_type(given.dtype),
-        c_type(layer.type("output").dtype),
-        better,
-    )
-    return Kernel(
-        "search",
-        plan,
-        f"{layer.node.op} of {given} along axis {axis}",
-        reads={"input": layer.tensor("input")},
-        writes={"output": layer.tensor("output")},
-    )
+    start = [f"{c_type(given.dtype)} best = {first.element};", "ptrdiff_t found = 0;"]
+    step = [
+        definition(c_type(given.dtype), "value", first.along(candidates, stride).element),
+        definition("int", "better", better),
+        "best = better ? value : best;",
+        f"found = better ? {candidates.name if size > 1 else 0} : found;",
+    ]
+    result = fold.strided("output", {before: stride, after: 1})
+    finish = f"{result.element} = ({c_type(layer.type('output').dtype)})found;"
+    body = [Statements(start), Statements(step, (candidates,)), Statements([finish])]
+    summary = f"{layer.node.op} of {given} along axis {axis}"
+    return Kernel.of(layer, "loops", LoopsPlan(body, (before, after)), summary)
 
 
 PLANNERS: dict[str, Planner] = {"reduce": _reduce, "arg_max": _extremum, "arg_min": _extremum}
