@@ -243,8 +243,8 @@ class GraphDraft:
             k: State(renamed.get(s.source, s.source), s.initial) for k, s in self._state.items()
         }
         nodes = tuple(node.renaming(renamed) for node in helpers_marked(self._nodes))
-        graph = Graph(self._inputs, self._constants, nodes, tuple(outputs), state)
-        graph = replace(graph, notes=tuple(self._notes))
+        notes = tuple(self._notes)
+        graph = Graph(self._inputs, self._constants, nodes, tuple(outputs), state, notes=notes)
         return validate(graph.pruned().with_unique_node_names())
 
 

@@ -65,9 +65,8 @@ def blame(file: str | PathLike[str] | None) -> Iterator[None]:
         raise ModelError(replace(f, file=f.file or name) for f in error.faults) from None
     except OSError as error:
         cause = error.strerror or str(error)
-        raise ModelError(
-            [Fault(cause, file=str(error.filename) if error.filename else name)]
-        ) from None
+        culprit = str(error.filename) if error.filename else name
+        raise ModelError([Fault(cause, file=culprit)]) from None
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

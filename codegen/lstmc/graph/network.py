@@ -18,8 +18,11 @@ def tensor_names(port: str | tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _renamed(ports: Ports, names: Mapping[str, str]) -> Ports:
+    def renamed(name: str) -> str:
+        return names.get(name, name)
+
     return {
-        port: names.get(old, old) if isinstance(old, str) else tuple(names.get(n, n) for n in old)
+        port: renamed(old) if isinstance(old, str) else tuple(map(renamed, old))
         for port, old in ports.items()
     }
 
@@ -151,7 +154,8 @@ class Graph:
         while True:
             kept = replace(self, state=live).pruned()
             read = {*kept.roots, *(name for node in kept.nodes for name in node.reads)}
-            if (found := {k: s for k, s in self.state.items() if k in read}) == live:
+            found = {name: state for name, state in self.state.items() if name in read}
+            if found == live:
                 idle = self.state.keys() - live.keys()
                 return replace(kept, inputs={k: t for k, t in self.inputs.items() if k not in idle})
             live = found

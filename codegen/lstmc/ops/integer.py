@@ -78,7 +78,7 @@ def fixed_weights(layer: Layer[Any]) -> tuple[FixedMatrix, Narrower]:
 
 
 class IntegerProduct(Operation[W]):
-    """The float operation `like`, of which it keeps the real weights: each row lies on a grid."""
+    """The float operation `like`, whose weights must be 8-bit levels with a scale for each row."""
 
     like: Operation[Any]
 
@@ -86,12 +86,13 @@ class IntegerProduct(Operation[W]):
         self.inputs = {**self.like.inputs, "input": SIGNED}
 
     def check(self, layer: Layer[W]) -> Iterator[Fault]:
-        yield from [
+        faults = [
             *self.like.check(layer),
             *check_precision(layer, ["weights"], "int8"),
             *check_scale(layer, "input", layer.attributes.input),
             *_check_clamp(layer.attributes.activation),
-        ] or check_bound(fixed_weights(layer)[0].bound)
+        ]
+        yield from faults or check_bound(fixed_weights(layer)[0].bound)
 
     def infer(self, layer: Layer[W]) -> Mapping[str, TensorType]:
         real = self.like.infer(layer)["output"]
@@ -166,7 +167,7 @@ class FixedArithmetic:
     @staticmethod
     def of(layer: ArithmeticLayer) -> "FixedArithmetic":
         attributes = layer.attributes
-        scales = [attributes.left, *filter(None, [attributes.right])]
+        scales = [scale for scale in (attributes.left, attributes.right) if scale]
         steps, reaches = [s.scale for s in scales], [s.reach for s in scales]
         if attributes.kind == "multiply":
             steps, reaches = [math.prod(steps)], [math.prod(reaches)]
@@ -196,9 +197,8 @@ class IntegerArithmetic(Operation[ArithmeticAttributes]):
             yield from check_scale(layer, port, getattr(attributes, port))
         if broadcast_shape(*map(layer.shape, layer.node.inputs)) is None:
             yield Fault("expected each pair of dimensions equal or one of them 1")
-        yield from list(_check_clamp(attributes.activation)) or check_bound(
-            FixedArithmetic.of(layer).bound
-        )
+        faults = list(_check_clamp(attributes.activation))
+        yield from faults or check_bound(FixedArithmetic.of(layer).bound)
 
     def infer(self, layer: ArithmeticLayer) -> Mapping[str, TensorType]:
         shape = np.broadcast_shapes(*map(layer.shape, layer.node.inputs))
@@ -229,8 +229,9 @@ class TableAttributes(_Scales):
 def table_of(layer: Layer[TableAttributes]) -> Array:
     """The result for every 8-bit argument, or for every 128th 16-bit one and one past the last."""
     given, attributes = layer.attributes.input, layer.attributes
-    step = 2**TABLE_SHIFT if given.dtype == "int16" else 1
-    arguments = np.arange(given.levels.start, given.levels.stop + (step > 1), step)
+    arguments = np.array(given.levels)
+    if given.dtype == "int16":
+        arguments = np.arange(given.levels.start, given.levels.stop + 1, 2**TABLE_SHIFT)
     with np.errstate(all="ignore"):
         return attributes.output.integers(attributes.activation(given.real(arguments)))
 
@@ -258,11 +259,8 @@ class IntegerActivation(Operation[TableAttributes]):
             return {"output": table[places]}
         index, between = np.divmod(places, 2**TABLE_SHIFT)
         rise = (table[index + 1].astype(np.int64) - table[index]) * between
-        return {
-            "output": (table[index] + fixed_point.shift_rounding(rise, TABLE_SHIFT)).astype(
-                table.dtype
-            )
-        }
+        result = table[index] + fixed_point.shift_rounding(rise, TABLE_SHIFT)
+        return {"output": result.astype(table.dtype)}
 
     def cost(self, layer: Layer[TableAttributes]) -> Cost:
         return layer.attributes.activation.cost * layer.type("output").size

@@ -113,7 +113,7 @@ def _sole_source(editor: Editor, value: Value, *ops: str) -> Layer[Any] | None:
     return None
 
 
-def _stored(layer: Layer[Any], port: str, default: float) -> Array:
+def _constant_or(layer: Layer[Any], port: str, default: float) -> Array:
     return layer.constant(port).astype(np.float64) if layer.has(port) else np.array(default)
 
 
@@ -146,12 +146,12 @@ def _affine_into_source(policy: FoldPolicy, layer: Layer[Any], editor: Editor) -
     if not affine or not source or getattr(source.attributes, "activation", IDENTITY) != IDENTITY:
         return None
     port = "scale" if source.node.op == "layer_norm" else "weights"
-    weights, new = _stored(source, port, 1), {}
+    weights, new = _constant_or(source, port, 1), {}
     if (affine.scale != 1).any():
         channels_last = source.node.op in ("layer_norm", "depthwise_convolution")
         new[port] = weights * affine.scale if channels_last else (weights.T * affine.scale).T
     if source.has("bias") or affine.shift.any():
-        new["bias"] = _stored(source, "bias", 0) * affine.scale + affine.shift
+        new["bias"] = _constant_or(source, "bias", 0) * affine.scale + affine.shift
     changes = _changes(source, editor, new)
     if changes is None or not policy.may_follow(source, affine, editor):
         return None
@@ -180,7 +180,7 @@ def _absorbing(
         return None
     new = {}
     for port, bias in biases.items():
-        weights = _stored(layer, port, 1)
+        weights = _constant_or(layer, port, 1)
         if weights.shape[-1] != len(affine.scale):
             return None
         terms = (weights * affine.shift).reshape(len(weights), -1)
@@ -188,7 +188,7 @@ def _absorbing(
             return None
         new[port] = weights * affine.scale
         if affine.shift.any():
-            new[bias] = _stored(layer, bias, 0) + terms.sum(1)
+            new[bias] = _constant_or(layer, bias, 0) + terms.sum(1)
     if (changes := _changes(layer, editor, new)) is None:
         return None
     if not policy.may_precede(layer, affine, editor):

@@ -7,15 +7,12 @@ _FOREIGN = {
     b"<": ("a web page, not a model", "Download the raw file, and log in if the site asks."),
     b"\x1f\x8b": ("compressed with gzip", "Unpack it first."),
 }
+_KERAS = (".keras", ".h5", ".hdf5")
 # Where each format has its signature, and the extensions that go with it.
 _OWN = {
     "a TFLite model": (4, b"TFL3", (".tflite",)),
     "an HDF5 file": (0, b"\x89HDF", (".h5", ".hdf5", ".keras")),
-    "a zip archive, as Keras and PyTorch write them": (
-        0,
-        b"PK\x03\x04",
-        (".keras", ".h5", ".hdf5"),
-    ),
+    "a zip archive, as Keras and PyTorch write them": (0, b"PK\x03\x04", _KERAS),
     "JSON": (0, b"{", (".json", ".nam")),
     "an ONNX model": (0, b"\x08", (".onnx",)),
 }

@@ -94,22 +94,20 @@ class Reduction:
 
     @property
     def options(self) -> list[str]:
-        return [
-            *[f"--precision {self.precision}"] * (self.precision != "f32"),
-            *["--calibrate DATA"] * (self.ranges is not None),
-            *(f"--keep-float {name}" for name in self.keep_float),
-        ]
+        options = [] if self.precision == "f32" else [f"--precision {self.precision}"]
+        if self.ranges is not None:
+            options.append("--calibrate DATA")
+        return options + [f"--keep-float {name}" for name in self.keep_float]
 
     def _float_islands(self, graph: Graph) -> Iterator[str]:
         if not any(node.op.startswith("integer_") for node in _nodes(graph)):
             return
         for part in graph.nested():
             for node in part.nodes:
-                computes = node.op not in _BOUNDARIES and not isinstance(
-                    OPERATIONS[node.op], Movement
-                )
+                if node.op in _BOUNDARIES or isinstance(OPERATIONS[node.op], Movement):
+                    continue
                 is_float = any(part.types[name].dtype == FLOAT32 for name in node.writes)
-                if computes and is_float and not is_kept(node.name, self.keep_float):
+                if is_float and not is_kept(node.name, self.keep_float):
                     yield f"Layer {node.name!r} ({node.op}) has no integer form: it is in float."
 
 

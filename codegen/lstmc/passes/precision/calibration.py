@@ -54,14 +54,13 @@ def observe(graph: Graph, streams: Streams) -> Ranges:
 
     model = GoldenModel(graph)
     cells = [as_recurrence(layer) for layer in layers(graph) if layer.node.op in RECURRENT]
-    live = [
-        n for n, kind in graph.types.items() if kind.dtype == FLOAT32 and n not in graph.constants
-    ]
+    live = [name for name, kind in graph.types.items() if kind.dtype == FLOAT32]
     for calls in streams:
         model.reset()
         for tensors in map(model.trace, calls):
-            for name in filter(tensors.__contains__, live):
-                note(ranges.tensors, name, tensors[name])
+            for name in live:
+                if name in tensors and name not in graph.constants:
+                    note(ranges.tensors, name, tensors[name])
             for cell in cells:
                 note_states(cell, tensors)
     return ranges

@@ -5,13 +5,13 @@ only moves elements, so that neighbouring integer layers meet with no float betw
 """
 
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lstmc.building.draft import Operand, Value
+from lstmc.building.draft import Value
 from lstmc.building.editor import Editor, LocalRule, Replacements, everywhere
-from lstmc.building.scales import dequantized, quantized
+from lstmc.building.scales import dequantized, quantized, snapped
 from lstmc.graph import Graph, State
 from lstmc.ops import RECURRENT, Layer, as_recurrence, bind
 from lstmc.ops.activations import IDENTITY, Activation
@@ -25,7 +25,11 @@ _MOVES = ("reshape", "transpose", "slice", "broadcast", "reverse", "tile", "conc
 _ARITHMETIC = ("add", "subtract", "multiply")
 # What interpolating a table may cost, in steps of the result.
 _MOST_TABLE_ERROR = 8
-_Quantized: TypeAlias = tuple[Value, Scale]
+
+
+class _Quantized(NamedTuple):
+    integers: Value
+    scale: Scale
 
 
 def fuse_integers(graph: Graph) -> Graph:
@@ -45,7 +49,8 @@ def _fused(graph: Graph) -> Graph:
 def _integers(editor: Editor, real: Value) -> _Quantized | None:
     """The integers that a value was dequantized from."""
     source = editor.writer(real.name, "dequantize")
-    return (editor.operand(source), scale) if source and (scale := scale_of(source)) else None
+    scale = scale_of(source)
+    return _Quantized(editor.operand(source), scale) if source and scale else None
 
 
 def _signed(scale: Scale) -> Scale:
@@ -58,19 +63,16 @@ def _as_signed(layer: Layer[Any], editor: Editor) -> Value | None:
     scale, source = scale_of(layer), editor.writer(layer.tensor("input"), "quantize")
     if not scale or not source or scale.dtype != "uint8" or scale_of(source) != scale:
         return None
-    return dequantized(
-        editor, quantized(editor, editor.operand(source), _signed(scale)), _signed(scale)
-    )
+    return snapped(editor, editor.operand(source), _signed(scale))
 
 
 def _moved(editor: Editor, layer: Layer[Any], parts: list[Value], scale: Scale) -> Value:
     if layer.node.op == "pad":
         value = int(scale.integers(layer.attributes.value))
         return editor.redo(layer, {"input": parts[0]}, value=value)["output"]
-    ports: dict[str, Operand] = (
-        {"inputs": parts} if layer.node.op == "concat" else {"input": parts[0]}
-    )
-    return editor.redo(layer, ports)["output"]
+    if layer.node.op == "concat":
+        return editor.redo(layer, {"inputs": parts})["output"]
+    return editor.redo(layer, {"input": parts[0]})["output"]
 
 
 def _dequantize_later(layer: Layer[Any], editor: Editor) -> Value | None:
@@ -80,15 +82,14 @@ def _dequantize_later(layer: Layer[Any], editor: Editor) -> Value | None:
         return None
     if len(parts) < len(given) or len({scale for _, scale in parts}) > 1:
         return None
-    return dequantized(
-        editor, _moved(editor, layer, [value for value, _ in parts], parts[0][1]), parts[0][1]
-    )
+    scale = parts[0].scale
+    return dequantized(editor, _moved(editor, layer, [p.integers for p in parts], scale), scale)
 
 
 def _absorb(layer: Layer[Any], editor: Editor) -> Value | None:
     """The layer before a `quantize`, in a form that gives the integers itself."""
     scale, source = scale_of(layer), editor.writer(layer.tensor("input"))
-    if not scale or not source or (scale.dtype == "int16" and scale.zero_point):
+    if not scale or not source or not _is_usable(scale):
         return None
     if source.node.op in _MOVES:
         if not editor.has_one_reader(layer.tensor("input")):
@@ -107,45 +108,43 @@ def _absorb(layer: Layer[Any], editor: Editor) -> Value | None:
         return _arithmetic(editor, source, scale, activation)
 
 
-def _is_usable(given: _Quantized | None) -> bool:
-    return given is not None and not (given[1].dtype == "int16" and given[1].zero_point)
+def _is_usable(scale: Scale) -> bool:
+    """Integer operations take int16 only without a zero point."""
+    return scale.dtype != "int16" or not scale.zero_point
 
 
 def _product(editor: Editor, layer: Layer[Any], scale: Scale, after: Activation) -> Value | None:
     given, own = _integers(editor, editor.operand(layer)), layer.attributes.activation
     activation = own if after == IDENTITY else after
-    if (
-        not given
-        or not _is_usable(given)
-        or IDENTITY not in (own, after)
-        or not clamp_of(activation)
-    ):
+    if not given or not _is_usable(given.scale):
+        return None
+    if IDENTITY not in (own, after) or not clamp_of(activation):
         return None
     if is_depthwise(layer) or not INT8.holds(layer.constant("weights")):
         return None
     ports = {port: editor.operand(layer, port) for port in layer.node.inputs}
-    ports["input"] = _rescaled(editor, given, _signed(given[1]))
+    ports["input"] = _rescaled(editor, given, _signed(given.scale))
     attributes = {
         **layer.node.attributes,
         "activation": activation.model_dump(exclude_none=True),
-        "input": _signed(given[1]).model_dump(),
+        "input": _signed(given.scale).model_dump(),
         "output": scale.model_dump(),
     }
     return editor.apply(f"integer_{layer.node.op}", ports, **attributes)
 
 
 def _rescaled(editor: Editor, given: _Quantized, scale: Scale) -> Value:
-    if given[1] == scale:
-        return given[0]
-    scales = {"left": given[1].model_dump(), "output": scale.model_dump()}
-    return editor.apply("integer_arithmetic", {"left": given[0]}, **scales)
+    if given.scale == scale:
+        return given.integers
+    scales = {"left": given.scale.model_dump(), "output": scale.model_dump()}
+    return editor.apply("integer_arithmetic", {"left": given.integers}, **scales)
 
 
 def _operand(editor: Editor, real: Value) -> _Quantized | None:
     if real.array is None or not np.isfinite(real.array).all():
         return _integers(editor, real)
     scale = Scale(dtype="int16", scale=float(np.abs(real.array).max() or 1e-9) / (2**15 - 1))
-    return editor.constant(scale.integers(real.array), real.name), scale
+    return _Quantized(editor.constant(scale.integers(real.array), real.name), scale)
 
 
 def _arithmetic(editor: Editor, layer: Layer[Any], scale: Scale, after: Activation) -> Value | None:
@@ -155,37 +154,36 @@ def _arithmetic(editor: Editor, layer: Layer[Any], scale: Scale, after: Activati
         given = {port: _operand(editor, editor.operand(layer, port)) for port in ("left", "right")}
     else:
         return None
-    sides = {port: side for port, side in given.items() if side and _is_usable(side)}
+    sides = {port: side for port, side in given.items() if side and _is_usable(side.scale)}
     if len(sides) < len(given):
         return None
     if len(sides) == 1 and after == IDENTITY:
         return _rescaled(editor, sides["left"], scale)
     return editor.apply(
         "integer_arithmetic",
-        {port: value for port, (value, _) in sides.items()},
+        {port: side.integers for port, side in sides.items()},
         kind=layer.node.op if len(sides) > 1 else "add",
         output=scale.model_dump(),
         activation=after.model_dump(exclude_none=True),
-        **{port: own.model_dump() for port, (_, own) in sides.items()},
+        **{port: side.scale.model_dump() for port, side in sides.items()},
     )
 
 
 def _table(editor: Editor, layer: Layer[Any], scale: Scale) -> Value | None:
     given, activation = _integers(editor, editor.operand(layer)), layer.attributes.activation
-    if not given or not _is_usable(given):
+    if not given or not _is_usable(given.scale):
         return None
-    if given[1].dtype == "int16":
+    if given.scale.dtype == "int16":
         every = np.arange(-(2**15), 2**15 + 1)
         with np.errstate(all="ignore"):
-            exact = scale.integers(activation(given[1].real(every)))
+            exact = scale.integers(activation(given.scale.real(every)))
         kept = slice(None, None, 2**TABLE_SHIFT)
         if np.abs(np.interp(every, every[kept], exact[kept]) - exact).max() > _MOST_TABLE_ERROR:
             return None
-    scales = {"input": given[1].model_dump(), "output": scale.model_dump()}
+    scales = {"input": given.scale.model_dump(), "output": scale.model_dump()}
+    attributes = {**layer.node.attributes, **scales}
     with editor.labelled(layer.node.name):
-        return editor.apply(
-            "integer_activation", {"input": given[0]}, **layer.node.attributes, **scales
-        )
+        return editor.apply("integer_activation", {"input": given.integers}, **attributes)
 
 
 def _integer_recurrence(layer: Layer[Any], editor: Editor) -> Replacements | None:

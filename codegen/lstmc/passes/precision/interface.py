@@ -67,11 +67,12 @@ def _absorbed(graph: Graph, tensor: str, chain: list[Layer[Any]]) -> Graph:
     assert scale
     # Where each of the input's elements ends up.
     places = np.argsort(_through(moves, np.arange(kind.size).reshape(kind.shape)), axis=None)
-    at_zero, at_one = (
-        _through(before, np.full(kind.shape, x)).ravel()[places].reshape(kind.shape)
-        for x in (0.0, 1.0)
-    )
-    gains = at_one - at_zero
+
+    def image_of(number: float) -> Array:
+        return _through(before, np.full(kind.shape, number)).ravel()[places].reshape(kind.shape)
+
+    at_zero = image_of(0.0)
+    gains = image_of(1.0) - at_zero
     if not np.isfinite(gains).all() or (gains <= 0).any():
         return graph
     steps, offsets = scale.scale / gains, -at_zero / gains

@@ -80,13 +80,14 @@ class Narrowing:
     def _check(
         self, layer: Layer[Any], matrices: dict[str, Array], precision: Precision
     ) -> Iterator[Fault]:
-        name = layer.node.name
+        name, encoding = layer.node.name, ENCODINGS[precision]
         for port, matrix in matrices.items():
-            narrow = ENCODINGS[precision].rounded(matrix)
+            narrow = encoding.rounded(matrix)
+            reason = encoding.objection(narrow)
             if (outside := np.isfinite(matrix) & ~np.isfinite(narrow)).any():
                 at = np.argwhere(outside)[0]
                 reason = f"the weight {matrix[tuple(at)]:g} at {at.tolist()} is outside its range"
-            elif (reason := ENCODINGS[precision].objection(narrow) or "") == "":
+            if reason is None:
                 continue
             remedy = f"Pass --keep-float {name!r}, or choose another --precision."
             yield Fault(f"{precision} cannot hold it: {reason}", remedy, port, name, layer.node.op)
@@ -109,9 +110,7 @@ class Narrowing:
             matrices = {port: layer.constant(port) for port in ports if layer.has(port)}
             if not matrices or (precision := self._choose(layer, matrices)) == "f32":
                 continue
-            narrow = {
-                port: ENCODINGS[precision].rounded(matrix) for port, matrix in matrices.items()
-            }
+            narrow = {port: ENCODINGS[precision].rounded(m) for port, m in matrices.items()}
             for port, matrix in narrow.items():
                 inputs[port] = editor.constant(matrix, f"{layer.tensor(port)}.narrow").name
             attributes[attribute] = "half" if self._sums_in_half(narrow.values()) else precision
@@ -153,11 +152,11 @@ class Narrowing:
             nodes.append(Node(label, op, inputs, {"output": result}, attributes))
             return result
 
-        grid = encoding.encode(rows)
-        levels, scales = look_up(name, grid.levels), look_up(f"{name}.scales", grid.scales)
+        encoded = encoding.encode(rows)
+        levels, scales = look_up(name, encoded.levels), look_up(f"{name}.scales", encoded.scales)
         steps = apply(f"{name}.widen", "cast", {"input": levels}, dtype="float32")
         if not encoding.symmetric:
-            offsets = look_up(f"{name}.offsets", grid.offsets)
+            offsets = look_up(f"{name}.offsets", encoded.offsets)
             steps = apply(f"{name}.offset", "add", {"left": steps, "right": offsets})
         factors = {"left": steps, "right": scales}
         return [*nodes, Node(f"{name}.scale", "multiply", factors, layer.node.outputs)]
@@ -169,6 +168,6 @@ def is_kept(layer: str, keep_float: Collection[str]) -> bool:
 
 
 def is_depthwise(layer: Layer[Any]) -> bool:
-    return (
-        layer.node.op == "convolution" and layer.attributes.groups > layer.shape("weights")[-1] == 1
-    )
+    if layer.node.op != "convolution":
+        return False
+    return bool(layer.attributes.groups > 1 and layer.shape("weights")[-1] == 1)

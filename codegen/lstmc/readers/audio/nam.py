@@ -20,11 +20,10 @@ _SIZES = ("input_size", "hidden_size", "num_layers", "in_channels", "out_channel
 
 
 def read(path: Path, pins: Pins) -> Graph:
-    document = load_json(path)
-    with refusing_damage("Neural Amp Modeler file"):
-        return _lower(document, pins)
+    return _lower(load_json(path), pins)
 
 
+@refusing_damage("Neural Amp Modeler file")
 def _lower(document: dict[str, Any], pins: Pins) -> Graph:
     if (architecture := document["architecture"]) != "LSTM":
         raise refusal(

@@ -106,11 +106,11 @@ def _conv1d(builder: GraphBuilder, x: Value, layer: Layer, width: int) -> Value:
     taps, dilation = (count(repr(key), layer[key][-1]) for key in ("kernel_size", "dilation"))
     groups, (batch, _, channels) = count("'groups'", layer.get("groups", 1)), x.shape
     kernel, bias = _weights(layer, kernel=(taps, channels // groups, width), bias=(width,))
-    if reach := (taps - 1) * dilation:
-        kind = x.type.with_shape((batch, reach, channels))
+    if past := (taps - 1) * dilation:
+        kind = x.type.with_shape((batch, past, channels))
         history = builder.state_input(f"{builder.label}.history", kind)
         x = builder.concat([history, x], 1)
-        builder.carry(history, builder.slice(x, {1: slice(-reach, None)}))
+        builder.carry(history, builder.slice(x, {1: slice(-past, None)}))
     ports = {"weights": kernel.transpose(2, 0, 1), "bias": bias}
     return builder.apply("convolution", {"input": x, **ports}, dilations=(dilation,), groups=groups)
 
@@ -122,7 +122,9 @@ def _prelu(builder: GraphBuilder, x: Value, layer: Layer, width: int) -> Value:
 
 
 def _batch_norm(builder: GraphBuilder, x: Value, layer: Layer, width: int) -> Value:
-    names = ("gamma", "beta", "mean", "variance")[0 if len(layer["weights"]) > 2 else 2 :]
+    names = ["mean", "variance"]
+    if len(layer["weights"]) > 2:
+        names = ["gamma", "beta", *names]
     *affine, mean, variance = _weights(layer, **dict.fromkeys(names, (width,)))
     gamma, beta = affine or (np.ones(width), np.zeros(width))
     return batch_norm(builder, x, mean, variance + layer["epsilon"], gamma, beta)

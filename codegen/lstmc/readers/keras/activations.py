@@ -56,9 +56,9 @@ def elementwise(call: Call, option: str = "activation", default: str = "linear")
         return {"name": given, "alpha": _HARD_SIGMOID_SLOPES[call.version], "beta": 0.5}
     elif isinstance(given, str) and given in _FUNCTIONS:
         return _FUNCTIONS[given]
+    name = given["class_name"] if isinstance(given, dict) else given
     raise refusal(
-        f"the {option} {given['class_name'] if isinstance(given, dict) else given!r} "
-        "is not supported here",
+        f"the {option} {name!r} is not supported here",
         "Use another of Keras's own, or export the model as TFLite or ONNX, which traces it.",
     )
 
@@ -86,9 +86,8 @@ def _activation(call: Call) -> Tensor:
 
 
 def _relu_options(call: Call) -> tuple[float | None, float, float]:
-    names = {"max_value": None, "negative_slope": 0, "threshold": 0}
-    limit, slope, threshold = (call.option(name, default) for name, default in names.items())
-    return limit, slope, threshold
+    limit = call.option("max_value", None)
+    return limit, call.option("negative_slope", 0), call.option("threshold", 0)
 
 
 def _relu_function(call: Call) -> Function | None:
@@ -117,8 +116,10 @@ def _with_alpha(name: str, default: float, *options: str) -> Callable[[Call], Fu
     """A function of one parameter, which has had several names."""
 
     def function(call: Call) -> Function:
-        given = (value for option in options if (value := call.option(option, None)) is not None)
-        return {"name": name, "alpha": next(given, default)}
+        for option in options:
+            if (alpha := call.option(option, None)) is not None:
+                return {"name": name, "alpha": alpha}
+        return {"name": name, "alpha": default}
 
     return function
 
@@ -133,9 +134,8 @@ _LAYER_FUNCTIONS: dict[str, Callable[[Call], Function | None]] = {
 
 def _function_layer(call: Call) -> Tensor:
     function = _LAYER_FUNCTIONS[call.layer.kind](call)
-    return call.masked(
-        call.builder.apply("activation", {"input": call.floats()}, activation=function)
-    )
+    assert function is not None, "only ReLU can be several functions"
+    return call.masked(call.builder.activate(call.floats(), function))
 
 
 def _prelu(call: Call) -> Tensor:

@@ -38,7 +38,9 @@ def _weights_of_steps(call: Call, scores: Value) -> Value:
 
 
 def _results(call: Call, output: Value, weights: Value) -> list[Tensor]:
-    return [Tensor(output), Tensor(weights)][: 1 + bool(call.keyword("return_attention_scores"))]
+    if call.keyword("return_attention_scores"):
+        return [Tensor(output), Tensor(weights)]
+    return [Tensor(output)]
 
 
 def _scaled(builder: GraphBuilder, x: Value, scale: Array | None) -> Value:
@@ -63,9 +65,8 @@ def _attend(call: Call, scores: Value, value: Value) -> list[Tensor]:
 def _attention(call: Call) -> list[Tensor]:
     builder, (query, value, key) = call.builder, _sequences(call)
     is_dot = call.choice("score_mode", ("dot", "concat")) == "dot"
-    scale, gain = call.weights(
-        () if call.option("use_scale", False) else None, None if is_dot else ()
-    )
+    scale_shape = () if call.option("use_scale", False) else None
+    scale, gain = call.weights(scale_shape, None if is_dot else ())
     if is_dot:
         products = matrix_product(builder, query, builder.move_axis(key, -1, -2))
         return _attend(call, _scaled(builder, products, scale), value)
@@ -82,15 +83,18 @@ def _additive_attention(call: Call) -> list[Tensor]:
 
 def _projected(builder: GraphBuilder, x: Value, kernel: Array, bias: Array | None) -> Value:
     """The kernel's first axes meet the features, and the others take their place."""
-    weights, offsets = kernel.reshape(x.shape[-1], -1).T, None if bias is None else bias.ravel()
+    weights = kernel.reshape(x.shape[-1], -1).T
+    offsets = None if bias is None else bias.ravel()
     return builder.apply("fully_connected", {"input": x, "weights": weights, "bias": offsets})
 
 
 def _projections(call: Call, shapes: Sequence[tuple[Shape, Shape]]) -> list[list[Array]]:
     """A kernel and its bias for each pair of what comes in and what goes out."""
     has_bias = call.option("use_bias", True)
-    wanted = (((*given, *made), made if has_bias else None) for given, made in shapes)
-    arrays = call.weights(*(shape for pair in wanted for shape in pair))
+    wanted: list[Shape | None] = []
+    for given, made in shapes:
+        wanted += [(*given, *made), made if has_bias else None]
+    arrays = call.weights(*wanted)
     return [arrays[at : at + 2] for at in range(0, len(arrays), 2)]
 
 

@@ -89,9 +89,7 @@ class Call:
         return self.as_float(self.input)
 
     def as_float(self, value: Value) -> Value:
-        if value.dtype == FLOAT32:
-            return value
-        return self.builder.apply("cast", {"input": value}, dtype="float32")
+        return self.builder.cast(value, FLOAT32)
 
     @property
     def mask(self) -> Value | None:
@@ -156,10 +154,9 @@ class Call:
 
     def _refuse_quantized(self) -> None:
         policy = self.option("dtype", None)
-        if (
-            isinstance(policy, dict)
-            and (name := policy["config"].get("name")) not in _FLOAT_POLICIES
-        ):
+        if not isinstance(policy, dict):
+            return
+        if (name := policy["config"].get("name")) not in _FLOAT_POLICIES:
             raise refusal(
                 f"the dtype policy {name or policy['class_name']!r} is not supported",
                 "Save the model in float32, before it is quantized.",
@@ -203,7 +200,8 @@ class Lowerer:
         """Lays the faults of this block at a layer, and ends by refusing what was left unread."""
         try:
             with refusing_damage("description of a layer"):
-                yield (call := Call(self, layer, arguments, keywords or {}))
+                call = Call(self, layer, arguments, keywords or {})
+                yield call
                 call.refuse_the_unread()
         except _PlacedError:
             raise

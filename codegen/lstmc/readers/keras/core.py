@@ -3,6 +3,7 @@
 import numpy as np
 
 from lstmc.building.draft import Value
+from lstmc.graph import INT32, INT64
 from lstmc.readers.keras.activations import Function, activated
 from lstmc.readers.keras.call import Call, Lowering, Tensor
 
@@ -29,15 +30,10 @@ def _embedding(call: Call) -> Tensor:
     builder, x = call.builder, call.input
     [table] = call.weights((call.option("input_dim"), call.option("output_dim")))
     call.choice("sparse", (False,))
-    indices = (
-        x
-        if x.dtype.name in ("int32", "int64")
-        else builder.apply("cast", {"input": x}, dtype="int32")
-    )
+    indices = x if x.dtype in (INT32, INT64) else builder.cast(x, INT32)
     rows = builder.apply("gather", {"input": table, "indices": indices})
-    return Tensor(
-        rows, builder.binary("not_equal", x, 0) if call.option("mask_zero", False) else None
-    )
+    mask = builder.binary("not_equal", x, 0) if call.option("mask_zero", False) else None
+    return Tensor(rows, mask)
 
 
 def _masking(call: Call) -> Tensor:
@@ -81,7 +77,8 @@ def _time_distributed(call: Call) -> Tensor:
     if call.version == 2 and result.mask is not None:
         mask = parted(result.mask)
     elif call.version == 2 and mask is not None and mask.rank > 2:
-        mask = builder.apply("reduce", {"input": mask}, kind="any", axes=(*range(2, mask.rank),))
+        axes = tuple(range(2, mask.rank))
+        mask = builder.apply("reduce", {"input": mask}, kind="any", axes=axes)
     return Tensor(parted(result.value), mask)
 
 

@@ -90,7 +90,8 @@ def open_model(path: Path) -> Iterator[ModelFile]:
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
     if name not in archive.namelist():
         raise refusal(f"the archive lacks {name!r}", 'Write it with model.save("model.keras").')
-    check_bytes(size := archive.getinfo(name).file_size, f"unpacked, {name!r}")
+    size = archive.getinfo(name).file_size
+    check_bytes(size, f"unpacked, {name!r}")
     with archive.open(name) as member:
         return member.read(size)
 

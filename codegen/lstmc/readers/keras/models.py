@@ -1,6 +1,6 @@
 """Sequential and Functional models, outermost or nested."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from typing import Any, NamedTuple
@@ -50,9 +50,8 @@ def _source(layer: Layer, built: Any = None) -> Source:
             f"the input {layer.name!r} is text, sparse or ragged",
             "Prepare it in your own code, and save a model that takes plain numbers.",
         )
-    return Source(
-        layer.name, shape and tuple(shape), np.dtype(dtype if isinstance(dtype, str) else "f")
-    )
+    element = np.dtype(dtype if isinstance(dtype, str) else "float32")
+    return Source(layer.name, shape and tuple(shape), element)
 
 
 def output_names(model: Layer) -> list[str]:
@@ -100,7 +99,9 @@ def _arguments(node: Any) -> tuple[list[Any], dict[str, Any]]:
     def keywords(nest: Any) -> Any:
         if isinstance(nest, dict):
             return keywords(next(iter(nest.values())))
-        return (nest[3:] or [{}])[0] if isinstance(nest[0], str) else keywords(nest[0])
+        if not isinstance(nest[0], str):
+            return keywords(nest[0])
+        return nest[3] if len(nest) > 3 else {}
 
     return [_decoded(node)], _decoded(keywords(node))
 
@@ -140,25 +141,22 @@ def _functional(call: Call) -> list[Tensor]:
     inputs, outputs = _ends(call.option("input_layers")), _ends(call.option("output_layers"))
     # A nested model counts its own making as a first call: in Keras 3, only among the outputs.
     if call.version == 3:
-        place, skipping = _place({}), {n for n in layers if layers[n].kind == "Functional"}
+        nested = {name for name, layer in layers.items() if layer.kind == "Functional"}
     else:
         references = [*outputs, *_references(list(calls.values()))]
-        skipping = layers.keys() - {found.layer for found in references if not found.call}
-        place = _place(dict.fromkeys(skipping, 1))
+        nested = layers.keys() - {found.layer for found in references if not found.call}
+
+    def place(found: Reference, *, is_output: bool = False) -> tuple[str, int]:
+        if found.layer in nested and (is_output or call.version == 2):
+            return found.layer, found.call - 1
+        return found.layer, found.call
+
     results = {place(end): [x] for end, x in zip(inputs, _inputs(call), strict=True)}
-    needs = {key: [*map(place, _references(given))] for key, given in calls.items()}
-    for key in _running_order(needs):
+    needs = {key: list(map(place, _references(given))) for key, given in calls.items()}
+    for key in filter(needs.__contains__, TopologicalSorter(needs).static_order()):
         given = _substituted(list(calls[key]), lambda found: results[place(found)][found.output])
         results[key] = call.lowerer.call(layers[key[0]], *given)
-    return [results[end.layer, end.call - (end.layer in skipping)][end.output] for end in outputs]
-
-
-def _place(skipped: Mapping[str, int]) -> Callable[[Reference], tuple[str, int]]:
-    return lambda found: (found.layer, found.call - skipped.get(found.layer, 0))
-
-
-def _running_order(needs: Mapping[tuple[str, int], list[tuple[str, int]]]) -> list[tuple[str, int]]:
-    return [key for key in TopologicalSorter(needs).static_order() if key in needs]
+    return [results[place(end, is_output=True)][end.output] for end in outputs]
 
 
 def _input_layer(call: Call) -> Tensor:

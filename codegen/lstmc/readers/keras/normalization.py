@@ -19,16 +19,19 @@ def _axes(call: Call, x: Value) -> tuple[list[int], Shape, Shape]:
     return axes, tuple(x.shape[axis] for axis in axes), spread[min(axes, default=x.rank) :]
 
 
+def _affine_shapes(call: Call, sizes: Shape) -> list[Shape | None]:
+    """Of gamma and beta, either of which a layer may go without."""
+    return [sizes if call.option(name, True) else None for name in ("scale", "center")]
+
+
 def _batch_normalization(call: Call) -> Tensor:
     x = call.floats()
     call.choice("renorm", (False,))
     _, sizes, spread = _axes(call, x)
-    affine = (sizes if call.option(name, True) else None for name in ("scale", "center"))
-    gamma, beta, mean, variance = (
-        np.reshape(np.full(sizes, default) if array is None else array, spread)
-        for array, default in zip(call.weights(*affine, sizes, sizes), (1, 0, 0, 1), strict=True)
-    )
-    variance = variance + call.option("epsilon")
+    gamma, beta, mean, variance = call.weights(*_affine_shapes(call, sizes), sizes, sizes)
+    gamma = np.ones(spread) if gamma is None else gamma.reshape(spread)
+    beta = np.zeros(spread) if beta is None else beta.reshape(spread)
+    mean, variance = mean.reshape(spread), variance.reshape(spread) + call.option("epsilon")
     return call.masked(batch_norm(call.builder, x, mean, variance, gamma, beta))
 
 
@@ -36,7 +39,7 @@ def _layer_normalization(call: Call) -> Tensor:
     x = call.floats()
     call.choice("rms_scaling", (False,))
     axes, sizes, _ = _axes(call, x)
-    stored = call.weights(*(sizes if call.option(n, True) else None for n in ("scale", "center")))
+    stored = call.weights(*_affine_shapes(call, sizes))
     scale, bias = (None if array is None else array.ravel() for array in stored)
 
     def normalize(rows: Value) -> Value:
@@ -47,7 +50,8 @@ def _layer_normalization(call: Call) -> Tensor:
 
 
 def _unit_normalization(call: Call) -> Tensor:
-    x, epsilon = call.floats(), 1e-6 if call.version == 2 else 1e-12
+    x = call.floats()
+    epsilon = 1e-6 if call.version == 2 else 1e-12
 
     def normalize(rows: Value) -> Value:
         return call.builder.apply("l2_normalize", {"input": rows}, epsilon=epsilon)

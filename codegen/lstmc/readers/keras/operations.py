@@ -35,7 +35,8 @@ def _binary(op: str, call: Call) -> Value:
     sides = [call.arguments[0], _second(call, "y", "x2")]
     dtype = next(side.value.dtype for side in sides if isinstance(side, Tensor))
     left, right = (s.value if isinstance(s, Tensor) else np.array(s, dtype) for s in sides)
-    if dtype.kind != "f" and (op == "divide" or any(isinstance(s, float) and s % 1 for s in sides)):
+    has_fraction = any(isinstance(side, float) and side % 1 for side in sides)
+    if dtype.kind != "f" and (op == "divide" or has_fraction):
         raise refusal("fractions of integers are not supported", "Give the model float inputs.")
     return call.builder.apply(op, {"left": left, "right": right})
 

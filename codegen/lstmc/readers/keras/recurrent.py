@@ -95,7 +95,9 @@ def _is_stateful(call: Call, has_initial: bool) -> bool:
 def _started(call: Call, mask: Value, walk: _Pass) -> Value:
     """Whether each step is at or after the first that the mask lets through."""
     builder, steps = call.builder, mask.shape[walk.time_axis]
-    order = np.arange(steps, dtype=np.float32)[:: -1 if walk.backward else 1]
+    order = np.arange(steps, dtype=np.float32)
+    if walk.backward:
+        order = np.flip(order)
     places = builder.constant(np.expand_dims(order, 1 - walk.time_axis), "places")
     never = np.array(steps, np.float32)
     valid = builder.select(mask, places, never)
@@ -164,7 +166,7 @@ def _run(
         backward=bool(call.option("go_backwards", False)),
         time_axis=0 if call.option("time_major", False) else 1,
         stateful=stateful,
-        mask=mask if mask is None else call.builder.reshape(mask, x.shape[:2]),
+        mask=None if mask is None else call.builder.reshape(mask, x.shape[:2]),
         masked_output=rule,
     )
     states: list[Value] = []
@@ -180,9 +182,8 @@ def _run(
     # Keras leaves a backward layer's output in the order in which it was made, but not its mask.
     if sequences and walk.backward != flipped:
         y = call.builder.slice(y, {walk.time_axis: slice(None, None, -1)})
-    return Tensor(y, call.mask if sequences else None), states if call.option(
-        "return_state", 0
-    ) else []
+    output = Tensor(y, call.mask if sequences else None)
+    return output, states if call.option("return_state", False) else []
 
 
 def _lstm(call: Call) -> list[Tensor]:
@@ -191,11 +192,8 @@ def _lstm(call: Call) -> list[Tensor]:
 
 
 def _bidirectional(call: Call) -> list[Tensor]:
-    builder, initial, mode = (
-        call.builder,
-        _initial_state(call),
-        call.choice("merge_mode", [*_MERGES]),
-    )
+    builder, initial = call.builder, _initial_state(call)
+    mode = call.choice("merge_mode", list(_MERGES))
     given, half = Tensor(call.tensors[0].value, _obeyed_mask(call, initial)), len(initial) // 2
     outputs: list[Tensor] = []
     states: list[Tensor] = []
@@ -213,10 +211,10 @@ def _bidirectional(call: Call) -> list[Tensor]:
     if mode is None:
         return outputs + states
     forward, backward = (y.value for y in outputs)
-    op = _MERGES[mode]
-    merged = (
-        builder.binary(op, forward, backward) if op else builder.concat([forward, backward], -1)
-    )
+    if op := _MERGES[mode]:
+        merged = builder.binary(op, forward, backward)
+    else:
+        merged = builder.concat([forward, backward], -1)
     if mode == "ave":
         merged = builder.binary("multiply", merged, 0.5)
     return [Tensor(merged, outputs[0].mask), *states]

@@ -32,7 +32,7 @@ def _repeat_vector(call: Call) -> Value:
 def _spatial_axes(call: Call, rank: int) -> range:
     if call.input.rank != rank + 2:
         raise refusal(f"expected {rank + 2} axes, found shape {format_shape(call.input.shape)}")
-    first = 1 + is_channels_first(call)
+    first = 2 if is_channels_first(call) else 1
     return range(first, first + rank)
 
 
@@ -66,16 +66,12 @@ def _up_sampling(rank: int, call: Call) -> Value:
     return x
 
 
-_SPATIAL = {"Cropping": _cropping, "UpSampling": _up_sampling, "ZeroPadding": _zero_padding}
-
 LOWERINGS: dict[str, Lowering] = {
     "Flatten": _flatten,
     "Permute": _permute,
     "RepeatVector": _repeat_vector,
     "Reshape": _reshape,
-    **{
-        f"{name}{rank}D": partial(lowering, rank)
-        for name, lowering in _SPATIAL.items()
-        for rank in (1, 2)
-    },
+    **{f"Cropping{rank}D": partial(_cropping, rank) for rank in (1, 2)},
+    **{f"UpSampling{rank}D": partial(_up_sampling, rank) for rank in (1, 2)},
+    **{f"ZeroPadding{rank}D": partial(_zero_padding, rank) for rank in (1, 2)},
 }

@@ -87,11 +87,10 @@ def parse_layer(entry: Mapping[str, Any]) -> Layer:
         backward = forward | {"go_backwards": not forward.get("go_backwards")}
         class_name = options["layer"]["class_name"]
         options["backward_layer"] = {"class_name": class_name, "config": backward}
-    children = {
-        option: [parse_layer(inner) for inner in (given if isinstance(given, list) else [given])]
-        for option in _CHILDREN.get(kind, ())
-        for given in [options.pop(option)]
-    }
+    children = {}
+    for option in _CHILDREN.get(kind, ()):
+        given = options.pop(option)
+        children[option] = list(map(parse_layer, given if isinstance(given, list) else [given]))
     return Layer(kind, str(name), options, entry, children)
 
 

@@ -42,7 +42,8 @@ def _from_archive(layer: Layer, path: str, file: ModelFile, seen: dict[object, L
             if option in ("layers", "cells"):
                 name = _snake_case(child.kind)
                 group = f"{option}/{name}_{used[name]}" if used[name] else f"{option}/{name}"
-                used[name] += file.dialect.version == 3 or child.identity not in seen
+                if file.dialect.version == 3 or child.identity not in seen:
+                    used[name] += 1
             else:
                 is_forward = (layer.kind, option) == ("Bidirectional", "layer")
                 group = "forward_layer" if is_forward else option
@@ -98,20 +99,21 @@ def _counts(layer: Layer) -> tuple[int, int]:
     """How many trainable arrays a layer has of its own, and how many others."""
     options, kind = layer.options, layer.kind
     affine = options.get("scale", True), options.get("center", True)
+    biases = 1 if options.get("use_bias", True) else 0
     if kind == "BatchNormalization":
         return sum(affine), 4 if options.get("renorm") else 2
     if kind == "LayerNormalization":
         return 1 if options.get("rms_scaling") else sum(affine), 0
     if kind == "Normalization":
-        return 0, 3 * (options.get("mean") is None)
+        return 0, 3 if options.get("mean") is None else 0
     if kind == "MultiHeadAttention":
-        return len(_PROJECTIONS) * (1 + options.get("use_bias", True)), 0
+        return len(_PROJECTIONS) * (1 + biases), 0
     if kind.endswith("Attention"):
-        return options.get("use_scale", False) + (options.get("score_mode") == "concat"), 0
+        return sum([options.get("use_scale", False), options.get("score_mode") == "concat"]), 0
     if kind in ("Embedding", "PReLU"):
         return 1, 0
     if kind.startswith(("LSTM", "SeparableConv")):
-        return 2 + options.get("use_bias", True), 0
+        return 2 + biases, 0
     if kind.startswith(("Dense", "Conv", "DepthwiseConv")):
-        return 1 + options.get("use_bias", True), 0
+        return 1 + biases, 0
     return 0, 0

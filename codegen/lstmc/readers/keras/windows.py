@@ -63,17 +63,16 @@ def _convolve(
 
 def _activated(call: Call, compute: Callable[[Function], Value]) -> Value:
     if is_channels_first(call) and "softmax" in str(call.option("activation", None)):
-        raise refusal(
-            "softmax after channels_first is not supported", "Make it a layer of its own."
-        )
+        cause = "softmax after channels_first is not supported"
+        raise refusal(cause, "Make it a layer of its own.")
     return activated(call, compute)
 
 
 def _kernel_geometry(
     call: Call, x: Value, same: backends.SamePadding = backends.convolution_padding
 ) -> tuple[Shape, dict[str, Any]]:
-    window, strides = (per_axis(call, option, x.rank - 2) for option in ("kernel_size", "strides"))
-    return window, _geometry(call, x, window, strides, same)
+    window = per_axis(call, "kernel_size", x.rank - 2)
+    return window, _geometry(call, x, window, per_axis(call, "strides", x.rank - 2), same)
 
 
 def _convolution(call: Call, x: Value) -> Value:
@@ -85,9 +84,9 @@ def _convolution(call: Call, x: Value) -> Value:
 
 
 def _transposed(call: Call, x: Value) -> Value:
-    window, strides, dilations = (
-        per_axis(call, option, x.rank - 2) for option in ("kernel_size", "strides", "dilation_rate")
-    )
+    window = per_axis(call, "kernel_size", x.rank - 2)
+    strides = per_axis(call, "strides", x.rank - 2)
+    dilations = per_axis(call, "dilation_rate", x.rank - 2)
     builder, filters = call.builder, call.option("filters")
     kernel, bias = call.weights((*window, filters, x.shape[-1]), call.bias_shape(filters))
     call.choice("groups", (1,))
@@ -131,7 +130,8 @@ def _pool(kind: str, call: Call, x: Value) -> Value:
 
 
 def _global_pool(kind: str, rank: int, call: Call) -> Value:
-    builder, x, first = call.builder, call.floats(rank + 2), 1 + is_channels_first(call)
+    builder, x = call.builder, call.floats(rank + 2)
+    first = 2 if is_channels_first(call) else 1
     keep_dims = bool(call.option("keepdims", False))
 
     def reduce(kind: str, value: Value) -> Value:

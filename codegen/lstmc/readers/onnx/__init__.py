@@ -33,32 +33,15 @@ from lstmc.readers.onnx import (
 from lstmc.readers.onnx.tensors import declared_input
 from lstmc.readers.onnx.walk import Walker
 
-LOWERINGS = {
-    **branches.LOWERINGS,
-    **constants.LOWERINGS,
-    **elementwise.LOWERINGS,
-    **indexing.LOWERINGS,
-    **loops.LOWERINGS,
-    **normalization.LOWERINGS,
-    **products.LOWERINGS,
-    **quantization.LOWERINGS,
-    **recurrent.LOWERINGS,
-    **reductions.LOWERINGS,
-    **resize.LOWERINGS,
-    **sequences.LOWERINGS,
-    **shapes.LOWERINGS,
-    **softmax.LOWERINGS,
-    **sorting.LOWERINGS,
-    **windows.LOWERINGS,
-}
+_FAMILIES = (
+    *(branches, constants, elementwise, indexing, loops, normalization, products, quantization),
+    *(recurrent, reductions, resize, sequences, shapes, softmax, sorting, windows),
+)
+LOWERINGS = {kind: lowering for family in _FAMILIES for kind, lowering in family.LOWERINGS.items()}
 
 
+@refusing_damage("ONNX model")
 def read(path: Path, pins: Pins) -> Graph:
-    with refusing_damage("ONNX model"):
-        return _read(path, pins)
-
-
-def _read(path: Path, pins: Pins) -> Graph:
     try:
         model = onnx.ModelProto.FromString(path.read_bytes())
     except DecodeError:

@@ -4,7 +4,7 @@ import shlex
 
 from lstmc.building.loops import Item
 from lstmc.graph import refusal
-from lstmc.readers.onnx.walk import BRANCHES, Lowering, OnnxNode
+from lstmc.readers.onnx.walk import Lowering, OnnxNode
 
 
 def _if(node: OnnxNode) -> list[Item]:
@@ -16,8 +16,8 @@ def _if(node: OnnxNode) -> list[Item]:
             remedy = f"Pass {options} with the value that you will use."
         names = " and ".join(map(repr, sources))
         raise refusal(f"its branch depends on {names}, which is only known at run time", remedy)
-    branches = [node.attribute(name) for name in BRANCHES]
-    return node.walker.run_items(branches[bool(node.scalar(0, "cond"))], node.scope)
+    otherwise, then = node.attribute("else_branch"), node.attribute("then_branch")
+    return node.walker.run_items(then if node.scalar(0, "cond") else otherwise, node.scope)
 
 
 LOWERINGS: dict[str, Lowering] = {"If": _if}

@@ -37,7 +37,7 @@ def _shape(node: OnnxNode) -> Value:
 
 
 def _range(node: OnnxNode) -> Value:
-    start, limit, delta = (node.scalar(*port) for port in enumerate(("start", "limit", "delta")))
+    start, limit, delta = node.scalar(0, "start"), node.scalar(1, "limit"), node.scalar(2, "delta")
     node.attribute("stash_type", None)
     if not delta or not math.isfinite((limit - start) / delta):
         raise refusal(f"a range from {start} to {limit} in steps of {delta} has no end")
@@ -52,9 +52,8 @@ def _range(node: OnnxNode) -> Value:
 def _eye_like(node: OnnxNode) -> Value:
     like, code = node.input(0, rank=2), node.attribute("dtype", None)
     dtype = like.dtype if code is None else element_type(code, "its result")
-    return node.builder.constant(
-        np.eye(like.shape[0], like.shape[1], node.attribute("k", 0), dtype)
-    )
+    rows, columns = like.shape
+    return node.builder.constant(np.eye(rows, columns, node.attribute("k", 0), dtype))
 
 
 def _non_zero(node: OnnxNode) -> Value:

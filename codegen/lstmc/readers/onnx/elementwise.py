@@ -147,9 +147,8 @@ def _power(node: OnnxNode) -> Value:
     if is_floating(exponent.dtype) and not is_floating(base.dtype):
         if base.array is not None and exponent.array is not None:
             with np.errstate(all="ignore"):
-                return builder.constant(
-                    (base.array ** exponent.array.astype(float)).astype(base.dtype)
-                )
+                powers = base.array ** exponent.array.astype(float)
+                return builder.constant(powers.astype(base.dtype))
         if exponent.array is None or (exponent.array % 1).any():
             cause = f"expected whole exponents for a base of {base.dtype}"
             raise refusal(cause, "Cast the base to float before exporting.", port="Y")
@@ -173,10 +172,11 @@ def _halved_pair(function: str, op: str, node: OnnxNode) -> Value:
 
 def _is_infinite(node: OnnxNode) -> Value:
     builder, value = node.builder, node.input(0)
-    signs = (("detect_positive", math.inf), ("detect_negative", -math.inf))
     # Nothing equals NaN.
-    wanted = (infinity if node.attribute(name, 1) else math.nan for name, infinity in signs)
-    return builder.binary("or", *(builder.binary("equal", value, number) for number in wanted))
+    high = math.inf if node.attribute("detect_positive", 1) else math.nan
+    low = -math.inf if node.attribute("detect_negative", 1) else math.nan
+    is_high = builder.binary("equal", value, high)
+    return builder.binary("or", is_high, builder.binary("equal", value, low))
 
 
 def _where(node: OnnxNode) -> Value:

@@ -24,7 +24,7 @@ def _gather_elements(node: OnnxNode) -> Value:
     builder, value = node.builder, node.input(0)
     indices, axis = node.input(1, rank=value.rank), value.axis(node.attribute("axis", 0))
     value = builder.slice(value, {i: slice(n) for i, n in enumerate(indices.shape) if i != axis})
-    table, wanted = (builder.move_axis(operand, axis, -1) for operand in (value, indices))
+    table, wanted = builder.move_axis(value, axis, -1), builder.move_axis(indices, axis, -1)
     taken = builder.gather(table, wanted, -1, batch_dims=value.rank - 1, from_end=True)
     return builder.move_axis(taken, -1, axis)
 
@@ -101,16 +101,16 @@ def _overwritten(builder: GraphBuilder, value: Value, box: Value, starts: Sequen
         return box
     axis, start = value.rank - len(starts), starts[0]
     stop = start + box.shape[axis]
-    before, within, after = (
-        builder.slice(value, {axis: slice(*ends)})
-        for ends in ((0, start), (start, stop), (stop, None))
-    )
+    before = builder.slice(value, {axis: slice(0, start)})
+    within = builder.slice(value, {axis: slice(start, stop)})
+    after = builder.slice(value, {axis: slice(stop, None)})
     return builder.concat([before, _overwritten(builder, within, box, starts[1:]), after], axis)
 
 
 def _replaced(builder: GraphBuilder, value: Value, places: Array, updates: Value) -> Value:
     """`value` with new elements at distinct flat places; assignments to a slice need no table."""
-    first, last = (np.unravel_index(places[end], value.shape) for end in (0, -1))
+    first = np.unravel_index(places[0], value.shape)
+    last = np.unravel_index(places[-1], value.shape)
     box = tuple(slice(start, stop + 1) for start, stop in zip(first, last, strict=True))
     sources = np.arange(value.type.size).reshape(value.shape)
     if np.array_equal(sources[box].ravel(), places):

@@ -44,7 +44,8 @@ def _appended(lists: Sequence[Item], steps: Sequence[Item]) -> list[Item]:
 def _stacked(node: OnnxNode, steps: Item, axis: int = 0, *, backward: bool = False) -> Value:
     if not (isinstance(steps, TensorList) and steps.items):
         raise refusal("the loop makes no pass, which leaves its scan outputs empty")
-    return Views(node.builder).join(steps.items[:: -1 if backward else 1], axis, new_axis=True)
+    items = list(reversed(steps.items)) if backward else steps.items
+    return Views(node.builder).join(items, axis, new_axis=True)
 
 
 def _repeat(
@@ -69,9 +70,8 @@ def _repeat(
         return [following, *results[:count], *_appended(rest[count:], results[count:])]
 
     lists = [TensorList(())] * (len(body.output) - count)
-    _, *final = loop(
-        builder, [builder.constant(INT64.type(0)), *carried, *lists], condition, one_pass
-    )
+    zero = builder.constant(INT64.type(0))
+    _, *final = loop(builder, [zero, *carried, *lists], condition, one_pass)
     return final[:count], final[count:]
 
 
@@ -107,7 +107,7 @@ def _loop(node: OnnxNode) -> list[Item]:
 def _for_each(node: OnnxNode, name: str, count: int, *, flags: bool = False) -> list[int]:
     values: list[int] = node.attribute(name, [0] * count)
     if len(values) != count or (flags and not {0, 1}.issuperset(values)):
-        expected = f"{count} values{' of 0 or 1' * flags}"
+        expected = f"{count} values of 0 or 1" if flags else f"{count} values"
         raise refusal(f"expected {expected} in {name!r}, found {format_shape(values)}")
     return values
 
@@ -119,15 +119,12 @@ def _scan(node: OnnxNode) -> list[Item]:
     if not 0 < count <= len(inputs):
         raise refusal(f"expected 'num_scan_inputs' from 1 to {len(inputs)}, found {count}")
     states, body = inputs[:-count], _body(node, len(inputs), len(inputs) - count)
-    sequences = [
-        builder.slice(builder.move_axis(value, axis, 0), {0: slice(None, None, 1 - 2 * backward)})
-        for value, axis, backward in zip(
-            inputs[-count:],
-            _for_each(node, "scan_input_axes", count),
-            _for_each(node, "scan_input_directions", count, flags=True),
-            strict=True,
-        )
-    ]
+    axes = _for_each(node, "scan_input_axes", count)
+    directions = _for_each(node, "scan_input_directions", count, flags=True)
+    sequences = []
+    for value, axis, backward in zip(inputs[-count:], axes, directions, strict=True):
+        steps = builder.move_axis(value, axis, 0)
+        sequences.append(builder.slice(steps, {0: slice(None, None, -1)}) if backward else steps)
     if len(lengths := {sequence.shape[0] for sequence in sequences}) > 1:
         raise refusal(f"expected scan inputs of one length, found {format_shape(sorted(lengths))}")
 

@@ -40,9 +40,8 @@ def _batch_norm(node: OnnxNode) -> Value:
     builder, value = node.builder, node.input(0)
     node.attribute("momentum", 0)  # It matters only in training.
     if node.attribute("training_mode", 0) or not node.attribute("spatial", 1):
-        raise refusal(
-            "expected fixed statistics for each channel", "Export the model in evaluation mode."
-        )
+        cause = "expected fixed statistics for each channel"
+        raise refusal(cause, "Export the model in evaluation mode.")
     scale, bias, mean, variance = (_per_channel(node, index, value) for index in range(1, 5))
     spread = builder.apply("sqrt", {"input": builder.binary("add", variance, _epsilon(node))})
     gain = builder.binary("divide", scale, spread)
@@ -87,11 +86,7 @@ def _layer_norm(node: OnnxNode, *, center: bool) -> list[Value]:
     mean = reducer.plain(value, "mean")
     apart = builder.binary("subtract", value, mean)
     variance = reducer.plain(builder.binary("multiply", apart, apart), "mean")
-    return [
-        result,
-        mean,
-        builder.apply("rsqrt", {"input": builder.binary("add", variance, epsilon)}),
-    ]
+    return [result, mean, builder.unary("rsqrt", builder.binary("add", variance, epsilon))]
 
 
 def _lp_normalize(node: OnnxNode) -> Value:

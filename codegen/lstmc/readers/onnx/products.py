@@ -56,10 +56,8 @@ class _Term:
         shared = [label for label in self.labels if label in other.labels]
         batch = [[label] for label in shared if label in needed]
         depth = [label for label in shared if label not in needed]
-        rows, columns = (
-            [label for label in term.labels if label in needed and label not in shared]
-            for term in (self, other)
-        )
+        rows = [label for label in self.labels if label in needed and label not in shared]
+        columns = [label for label in other.labels if label in needed and label not in shared]
         left, right = self.arranged(*batch, rows, depth), other.arranged(*batch, depth, columns)
         result = matrix_product(self.builder, left, right)
         shape = (*result.shape[:-2], *self.sizes(rows), *other.sizes(columns))
@@ -83,7 +81,7 @@ def _einsum(node: OnnxNode) -> Value:
     operands, arrow, result = node.attribute("equation").replace(" ", "").partition("->")
     if operands.count(",") + 1 != len(node.inputs):
         raise refusal(f"expected subscripts for {len(node.inputs)} inputs, found {operands!r}")
-    product, *others = terms = [
+    terms = [
         _Term(node.builder, value, _labels(subscripts, value.rank))
         for value, subscripts in zip(node.inputs, operands.split(","), strict=True)
     ]
@@ -94,6 +92,7 @@ def _einsum(node: OnnxNode) -> Value:
     wanted = _labels(result, len(result.replace("...", "")) + hidden)
     if not uses.keys() >= set(wanted):
         raise refusal(f"the result {result!r} has a subscript that no input has")
+    product, *others = terms
     while others:
         other = others.pop(0)
         product = product.times(other, set(wanted).union(*(term.labels for term in others)))

@@ -43,11 +43,8 @@ def mark_dynamic_products(graph: onnx.GraphProto) -> None:
 def _scales(node: OnnxNode) -> dict[str, Any]:
     if node.attribute("block_size", 0):
         raise refusal("scales by block are not supported", "Quantize by tensor or by axis.")
-    scale, zero_point, axis = (
-        node.input(1).known("scale"),
-        node.optional(2),
-        node.attribute("axis", 1),
-    )
+    scale, zero_point = node.input(1).known("scale"), node.optional(2)
+    axis = node.attribute("axis", 1)
     return {
         "scale": tuple(scale.ravel().tolist()),
         "zero_point": tuple(zero_point.known("zero_point").ravel().tolist()) if zero_point else 0,
@@ -58,24 +55,21 @@ def _scales(node: OnnxNode) -> dict[str, Any]:
 def _dequantize(node: OnnxNode) -> Value:
     x, attributes = node.input(0), _scales(node)
     node.attribute("output_dtype", None)
-    real = node.builder.apply("dequantize", {"input": x}, **attributes)
     node.walker.scales[node.proto.output[0]] = np.array(attributes["scale"])
-    return real
+    return node.builder.apply("dequantize", {"input": x}, **attributes)
 
 
 def _quantize(node: OnnxNode) -> Value:
     zero_point, code = node.optional(2), node.attribute("output_dtype", 0)
-    dtype = (
-        zero_point.dtype
-        if zero_point
-        else element_type(code or onnx.TensorProto.UINT8, "its result")
-    )
+    if zero_point:
+        dtype = zero_point.dtype
+    else:
+        dtype = element_type(code or onnx.TensorProto.UINT8, "its result")
     node.attribute("saturate", 1)
     if node.attribute("precision", 0) not in (0, onnx.TensorProto.FLOAT):
         raise refusal("expected a division in float32", "Export without the attribute 'precision'.")
-    return node.builder.apply(
-        "quantize", {"input": node.input(0)}, dtype=dtype.name, **_scales(node)
-    )
+    x = node.input(0)
+    return node.builder.apply("quantize", {"input": x}, dtype=dtype.name, **_scales(node))
 
 
 def _weights(
@@ -116,25 +110,28 @@ def _lstm(node: OnnxNode) -> Any:
 
     def matrix(index: int, scale: int) -> Value:
         integers = node.input(index, rank=3).known("weights")
-        pair = (
-            node.input(i).known("scale").reshape(len(integers), 1, -1) for i in (scale, scale + 1)
-        )
-        return node.builder.constant(real_weights(integers, *pair).swapaxes(1, 2))
+        scales = node.input(scale).known("scale").reshape(len(integers), 1, -1)
+        zero_points = node.input(scale + 1).known("scale").reshape(len(integers), 1, -1)
+        return node.builder.constant(real_weights(integers, scales, zero_points).swapaxes(1, 2))
 
     operands = [_floats(node), matrix(1, 8), matrix(2, 10), *map(node.optional, range(3, 8))]
     return node.lowered_as(recurrent.LOWERINGS["LSTM"], operands)
 
 
+def _unquantized(node: OnnxNode) -> list[Value]:
+    """The floats themselves, with a scale of one and a zero point of zero."""
+    return [node.input(0), *map(node.builder.constant, np.array([1, 0], FLOAT32))]
+
+
+def _matmul_integer(node: OnnxNode) -> Value:
+    return matrix_product(node.builder, _floats(node), _weights(node, 1, None, 3))
+
+
 LOWERINGS: dict[str, Lowering] = {
-    _BEFORE_A_PRODUCT: lambda node: [
-        node.input(0),
-        *map(node.builder.constant, np.array([1, 0], FLOAT32)),
-    ],
+    _BEFORE_A_PRODUCT: _unquantized,
     "ConvInteger": _conv_integer,
     "DequantizeLinear": _dequantize,
-    "MatMulInteger": lambda node: matrix_product(
-        node.builder, _floats(node), _weights(node, 1, None, 3)
-    ),
+    "MatMulInteger": _matmul_integer,
     "QuantizeLinear": _quantize,
     "com.microsoft.DynamicQuantizeLSTM": _lstm,
     "com.microsoft.DynamicQuantizeMatMul": _fused_matmul,

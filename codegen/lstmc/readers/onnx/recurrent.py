@@ -69,10 +69,9 @@ def _lstm(node: OnnxNode) -> list[Value]:
                 ports[port] = builder.index(given[name], state_axis, index)
         own = attributes | activations[index] | {"direction": direction}
         results.append(builder.node("lstm", ports, outputs, **own))
-    return [
-        builder.stack([result[port] for result in results], state_axis + (port == "output"))
-        for port in outputs
-    ]
+    sequence = builder.stack([result["output"] for result in results], state_axis + 1)
+    states = [builder.stack([r[port] for r in results], state_axis) for port in outputs[1:]]
+    return [sequence, *states]
 
 
 def _check_shapes(

@@ -31,28 +31,25 @@ class Reducer:
         attributes = {"kind": kind, "axes": self.axes, "keep_dims": self.keep_dims}
         return self.builder.apply("reduce", {"input": value}, **attributes)
 
-    def _unary(self, op: str, value: Value) -> Value:
-        return self.builder.apply(op, {"input": value})
-
     def sum_square(self, value: Value) -> Value:
         return self.plain(self.builder.binary("multiply", value, value), "sum")
 
     def norm(self, value: Value, power: int) -> Value:
         if power == 1:
-            return self.plain(self._unary("abs", value), "sum")
+            return self.plain(self.builder.unary("abs", value), "sum")
         if power == 2:
-            return self._unary("sqrt", self.sum_square(value))
+            return self.builder.unary("sqrt", self.sum_square(value))
         raise refusal(f"expected p = 1 or 2, found {power}")
 
     def log_sum(self, value: Value) -> Value:
-        return self._unary("log", self.plain(value, "sum"))
+        return self.builder.unary("log", self.plain(value, "sum"))
 
     def log_sum_exp(self, value: Value) -> Value:
         builder = self.builder
         # The shift stays finite, so that an infinity does not meet itself.
         most = Reducer(builder, self.axes).plain(value, "max")
         shift = builder.binary("minimum", builder.binary("maximum", most, -_LARGEST), _LARGEST)
-        result = self.log_sum(self._unary("exp", builder.binary("subtract", value, shift)))
+        result = self.log_sum(self.builder.unary("exp", builder.binary("subtract", value, shift)))
         shape = reduced_shape(value.shape, self.axes, self.keep_dims)
         return builder.binary("add", result, builder.reshape(shift, shape))
 

@@ -40,7 +40,7 @@ _POSITIONS: dict[str, Callable[[_Stretch], Array]] = {
     "asymmetric": lambda s: s.source(0),
     "half_pixel": lambda s: s.source(0.5) - 0.5,
     "half_pixel_symmetric": lambda s: s.source(0.5) - 0.5 + s.old / 2 * (1 - s.new / s.extent),
-    "pytorch_half_pixel": lambda s: (s.source(0.5) - 0.5) * (s.new > 1),
+    "pytorch_half_pixel": lambda s: s.source(0.5) - 0.5 if s.new > 1 else np.zeros(1),
     "tf_half_pixel_for_nn": lambda s: s.source(0.5),
 }
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
@@ -77,7 +77,8 @@ def _stretches(node: OnnxNode) -> list[_Stretch]:
     elif policy == "stretch":
         extents = np.array(sizes)
     else:
-        extents = olds * (min if policy == "not_larger" else max)(sizes / olds)
+        ratios = sizes / olds
+        extents = olds * (ratios.min() if policy == "not_larger" else ratios.max())
         sizes = np.floor(extents + 0.5)
     if not all(sizes):
         raise refusal("expected scales that leave at least one element on every axis")
@@ -98,14 +99,11 @@ def _interpolate(builder: GraphBuilder, value: Value, stretch: _Stretch, positio
             result = builder.apply("resize_bilinear", image, size=(1, new), coordinates=coordinates)
             return builder.reshape(result, (*outer, new, *inner))
     below, above, share = neighbours(positions, old)
-    parts = (
-        builder.binary(
-            "multiply",
-            _take(builder, value, axis, indices),
-            builder.constant(weights.reshape(-1, *[1] * len(inner))),
-        )
-        for indices, weights in ((below, 1 - share), (above, share))
-    )
+    parts = []
+    for indices, weights in ((below, 1 - share), (above, share)):
+        taken = _take(builder, value, axis, indices)
+        factors = builder.constant(weights.reshape(-1, *[1] * len(inner)))
+        parts.append(builder.binary("multiply", taken, factors))
     return builder.binary("add", *parts)
 
 
@@ -124,9 +122,11 @@ def _resize(node: OnnxNode) -> Value:
             raise refusal("antialiasing is not supported", "Export the model without it.")
         if linear:
             value = _interpolate(builder, value, stretch, positions)
-        else:
-            nearest = _ROUNDINGS[("ceil" if shrinks else "floor") if legacy else rounding]
-            value = _take(builder, value, stretch.axis, nearest(positions).clip(0, stretch.old - 1))
+            continue
+        if legacy:
+            rounding = "ceil" if shrinks else "floor"
+        nearest = _ROUNDINGS[rounding](positions).clip(0, stretch.old - 1)
+        value = _take(builder, value, stretch.axis, nearest)
     return value
 
 

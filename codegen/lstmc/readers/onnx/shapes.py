@@ -98,10 +98,8 @@ def _tile(node: OnnxNode) -> Value:
         raise refusal(f"expected {value.rank} counts, found {repeats}", port="repeats")
     axes = list(zip(value.shape, repeats, strict=True))
     if all(1 in axis or 0 in axis for axis in axes):
-        kept = node.builder.slice(
-            value, {i: slice(0) for i, times in enumerate(repeats) if not times}
-        )
-        return node.builder.broadcast(kept, map(math.prod, axes))
+        emptied = {axis: slice(0) for axis, times in enumerate(repeats) if not times}
+        return node.builder.broadcast(node.builder.slice(value, emptied), map(math.prod, axes))
     return node.builder.apply("tile", {"input": value}, repeats=tuple(repeats))
 
 
@@ -113,7 +111,7 @@ def _pad(node: OnnxNode) -> Value:
     padding = [(0, 0)] * value.rank
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         padding[value.axis(axis)] = before, after
-    mode = node.choice("mode", dict(zip(_PAD_MODES, _PAD_MODES, strict=True)))
+    mode = node.choice("mode", {mode: mode for mode in _PAD_MODES})
     given = node.optional(2)
     if given is None or not given.type.size:
         return node.builder.pad(value, padding, mode, node.attribute("value", 0))
@@ -131,13 +129,11 @@ def _depth_to_space(node: OnnxNode) -> Value:
     builder, value, block = node.builder, node.input(0, rank=4), _block_size(node)
     batch, depth, height, width = value.shape
     channels = depth // block**2
-    split, order = node.choice(
-        "mode",
-        {
-            "DCR": ((block, block, channels), (0, 3, 4, 1, 5, 2)),
-            "CRD": ((channels, block, block), (0, 1, 4, 2, 5, 3)),
-        },
-    )
+    modes = {
+        "DCR": ((block, block, channels), (0, 3, 4, 1, 5, 2)),
+        "CRD": ((channels, block, block), (0, 1, 4, 2, 5, 3)),
+    }
+    split, order = node.choice("mode", modes)
     spread = builder.transpose(builder.reshape(value, (batch, *split, height, width)), order)
     return builder.reshape(spread, (batch, channels, height * block, width * block))
 

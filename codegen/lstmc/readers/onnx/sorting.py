@@ -40,7 +40,9 @@ def _top_k(node: OnnxNode) -> list[Value]:
     if count == value.shape[axis] == 1:
         return [value, builder.constant(np.zeros(value.shape, INT64))]
     if (given := value.array) is not None:
-        keys = (-given if is_floating(given.dtype) else ~given) if largest else given
+        keys = given
+        if largest:
+            keys = -given if is_floating(given.dtype) else ~given
         order = np.argsort(keys, axis, kind="stable").take(np.arange(count), axis).astype(INT64)
         return [builder.constant(a) for a in (np.take_along_axis(given, order, axis), order)]
     if is_floating(value.dtype) or value.rank != 1 or value.type.size > MOST_PAIRED:

@@ -58,6 +58,5 @@ def _external_array(tensor: onnx.TensorProto, model: Path) -> Array:
     path = side_file(model, place.get("location", ""))
     dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
     offset = int(place.get("offset", 0))
-    return np.array(np.memmap(path, dtype, "r", offset, tuple(tensor.dims) or 1)).reshape(
-        tensor.dims
-    )
+    mapped = np.memmap(path, dtype, "r", offset, tuple(tensor.dims) or 1)
+    return np.array(mapped).reshape(tensor.dims)

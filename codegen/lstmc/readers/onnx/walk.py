@@ -23,8 +23,6 @@ from lstmc.readers.onnx.tensors import stored_array
 # Items by their ONNX names. None marks the output of a node that was refused.
 Scope: TypeAlias = ChainMap[str, Item | None]
 T = TypeVar("T")
-# If's subgraphs, by the truth of its condition.
-BRANCHES = ("else_branch", "then_branch")
 _REQUIRED: Any = object()
 _OLDEST_OPSET = 7
 
@@ -92,7 +90,7 @@ class OnnxNode:
         if isinstance(value, list):
             return [self._plain(item) for item in value]
         if isinstance(value, onnx.TensorProto):
-            return self.walker.array(value)
+            return stored_array(value, self.walker.path)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     def integers(self, index: int, name: str, default: Any = _REQUIRED) -> Any:
@@ -147,7 +145,7 @@ class Walker:
         builder: GraphBuilder,
         lowerings: Mapping[str, Lowering],
     ) -> None:
-        self.builder, self._path, self._lowerings = builder, path, lowerings
+        self.builder, self.path, self._lowerings = builder, path, lowerings
         # The scales of each DequantizeLinear so far, by the name of its result.
         self.scales: dict[str, Array] = {}
         versions = [o.version for o in model.opset_import if o.domain in ("", "ai.onnx")]
@@ -155,9 +153,6 @@ class Walker:
         if self.opset < _OLDEST_OPSET:
             cause = f"expected opset {_OLDEST_OPSET} or later, found {self.opset or 'none'}"
             raise refusal(cause, "Export the model with a later opset.")
-
-    def array(self, tensor: onnx.TensorProto) -> Array:
-        return stored_array(tensor, self._path)
 
     def run(self, graph: onnx.GraphProto, visible: Mapping[str, Item | None]) -> list[Value]:
         """The values of a graph's outputs, given its inputs and whatever encloses it."""
@@ -172,8 +167,9 @@ class Walker:
         """`run`, for a graph that may give sequences."""
         if _depth(visible) > MOST_NESTING:
             raise refusal(f"subgraphs are nested more than {MOST_NESTING} deep")
-        stored = {t.name: self.builder.constant(self.array(t), t.name) for t in graph.initializer}
-        scope: Scope = ChainMap({**stored}, visible)  # type: ignore[arg-type]
+        scope: Scope = ChainMap({}, visible)  # type: ignore[arg-type]
+        for tensor in graph.initializer:
+            scope[tensor.name] = self.builder.constant(stored_array(tensor, self.path), tensor.name)
         faults: list[Fault] = []
         unknown_nodes = defaultdict(list)
         for proto in _needed_nodes(graph):
@@ -205,7 +201,7 @@ class Walker:
         condition = scope.get(next(iter(proto.input), "")) if proto.op_type == "If" else None
         untaken = None
         if isinstance(condition, Value) and condition.array is not None:
-            untaken = BRANCHES[not condition.array.any()]
+            untaken = "else_branch" if condition.array.any() else "then_branch"
         for attribute in proto.attribute:
             if attribute.HasField("g") and attribute.name != untaken:
                 for inner in _needed_nodes(attribute.g):
@@ -254,17 +250,16 @@ def _reads(proto: onnx.NodeProto) -> set[str]:
 def _in_running_order(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """The format asks for this order, but ONNX Runtime's own tools do not always write it."""
     writers = {name: index for index, proto in enumerate(graph.node) for name in proto.output}
-    needs = {
-        i: [writers[n] for n in sorted(_reads(p)) if n in writers] for i, p in enumerate(graph.node)
-    }
+    needs = {}
+    for index, proto in enumerate(graph.node):
+        needs[index] = [writers[name] for name in sorted(_reads(proto)) if name in writers]
     if all(earlier < index for index, needed in needs.items() for earlier in needed):
         return list(graph.node)
     try:
         return [graph.node[index] for index in TopologicalSorter(needs).static_order()]
     except CycleError as error:
-        raise ModelError(
-            [_placed(Fault("it is part of a cycle"), graph.node[error.args[1][0]])]
-        ) from None
+        member = graph.node[error.args[1][0]]
+        raise ModelError([_placed(Fault("it is part of a cycle"), member)]) from None
 
 
 def _needed_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:

@@ -94,13 +94,13 @@ def _kept_outputs(node: OnnxNode, sweeps: Sequence[Sweep]) -> list[slice]:
     mode, stated, kept = _auto_pad(node), node.attribute("output_shape", None), []
     if stated and len(stated) < len(sweeps):
         raise refusal(f"expected an 'output_shape' of {len(sweeps)} axes, found {stated}")
-    for axis, (sweep, extra) in enumerate(
-        zip(sweeps, _per_axis(node, "output_padding", 0), strict=True), -len(sweeps)
-    ):
+    extras = _per_axis(node, "output_padding", 0)
+    for axis, (sweep, extra) in enumerate(zip(sweeps, extras, strict=True), -len(sweeps)):
         full = (sweep.size - 1) * sweep.stride + sweep.span + extra
         if stated or mode.startswith("SAME"):
             size = stated[axis] if stated else sweep.size * sweep.stride
-            start = (max(full - size, 0) + (mode != "SAME_UPPER")) // 2
+            excess = max(full - size, 0)
+            start = excess // 2 if mode == "SAME_UPPER" else math.ceil(excess / 2)
             kept.append(slice(start, start + size))
         else:
             kept.append(slice(sweep.before, max(full - sweep.after, 0)))

@@ -145,17 +145,16 @@ class TorchNetwork:
         return sized(repr(key), self._array(key), shape)
 
     def _linear(self, x: Value, prefix: str) -> Value:
-        self._final_state, units = None, len(self._array(f"{prefix}weight"))
+        self._final_state = None
+        units = len(self._array(f"{prefix}weight"))
         ports = {"weights": self._sized(f"{prefix}weight", units, x.shape[-1])}
         if f"{prefix}bias" in self._weights:
             ports["bias"] = self._sized(f"{prefix}bias", units)
         return self._builder.apply("fully_connected", {"input": x, **ports})
 
     def _cell(self, prefix: str, suffix: str, width: int) -> StackedCell:
-        ih, hh, hr, *biases = (
-            f"{prefix}{name}{suffix}"
-            for name in ("weight_ih", "weight_hh", "weight_hr", "bias_ih", "bias_hh")
-        )
+        ih, hh, hr = (f"{prefix}weight_{name}{suffix}" for name in ("ih", "hh", "hr"))
+        biases = f"{prefix}bias_ih{suffix}", f"{prefix}bias_hh{suffix}"
         outputs = cells = self._array(hh).shape[-1]
         projection = bias = None
         if hr in self._weights:
@@ -173,6 +172,7 @@ class TorchNetwork:
         if f"{prefix}weight_ih_l0_reverse" in self._weights:
             directions["_reverse"] = "backward"
         depth = next(n for n in itertools.count() if f"{prefix}weight_ih_l{n}" not in self._weights)
+        layout: dict[str, Any] = {"time_major": self._time_axis == 0}
         given: list[Value] = []
         results: list[RecurrentResult] = []
         for layer in range(depth):
@@ -181,10 +181,7 @@ class TorchNetwork:
                 cell = self._cell(prefix, suffix, x.shape[-1])
                 if self._state == "arguments" and not given:
                     given = self._state_arguments(prefix, depth * len(directions), x, cell)
-                options: dict[str, Any] = {
-                    "direction": direction,
-                    "time_major": not self._time_axis,
-                }
+                options = {"direction": direction, **layout}
                 with builder.labelled(builder.label + suffix):
                     if self._state == "context":
                         results.append(cell.run_carried(builder, x, **options))

@@ -37,7 +37,8 @@ def _lower(file: ModelFile, interface: Interface) -> Graph:
     builder = GraphBuilder(reserved=names)
     values = builder.interface(interface)
     arguments = [values[main.tensor(index).name] for index in main.arguments]
-    results = (walker := Walker(file, builder, LOWERINGS)).run_model(arguments)
+    walker = Walker(file, builder, LOWERINGS)
+    results = walker.run_model(arguments)
     # Keras 3 counts the seed of an LSTM's dropout on, though nothing draws from it.
     graph = builder.finish(dict(zip(names, results, strict=True))).without_idle_state()
     if any(state.name in graph.state for state in walker.carried.values()):

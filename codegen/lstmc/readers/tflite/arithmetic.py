@@ -74,25 +74,23 @@ def _squared(node: TfliteNode, value: Value) -> Value:
 def _select(node: TfliteNode) -> Value:
     """A vector as the first version's condition chooses along the first axis."""
     condition, then = node.input(0), node.input(1)
-    if node.operator.kind == "SELECT" and condition.rank == 1 < then.rank:
+    if node.operator.kind == "SELECT" and condition.rank == 1 and then.rank > 1:
         condition = node.builder.reshape(condition, (-1, *[1] * (then.rank - 1)))
     return node.builder.select(condition, then, node.input(2))
 
 
 def _reduce(kind: str, node: TfliteNode) -> Value:
     x, keep_dims = node.input(0), bool(node.options("Reducer").KeepDims())
-    if not (axes := sorted(set(map(x.axis, node.integers(1, "axes"))))):
+    axes = tuple(sorted({x.axis(axis) for axis in node.integers(1, "axes")}))
+    if not axes:
         return x
-    return node.builder.apply(
-        "reduce", {"input": x}, kind=kind, axes=tuple(axes), keep_dims=keep_dims
-    )
+    return node.builder.apply("reduce", {"input": x}, kind=kind, axes=axes, keep_dims=keep_dims)
 
 
 def _extremum(op: str, table: str, node: TfliteNode) -> Value:
     dtype = name_of(tflite.TensorType, node.options(table).OutputType()).lower()
-    return node.builder.apply(
-        op, {"input": node.input(0)}, axis=node.integer(1, "axis"), dtype=dtype
-    )
+    x, axis = node.input(0), node.integer(1, "axis")
+    return node.builder.apply(op, {"input": x}, axis=axis, dtype=dtype)
 
 
 def _softmax(node: TfliteNode) -> Value:
@@ -108,9 +106,8 @@ def _l2_normalize(node: TfliteNode) -> Value:
 
 def _local_response(node: TfliteNode) -> Value:
     options = node.options("LocalResponseNormalization")
-    given = {
-        key: getattr(options, key.capitalize())() for key in ("radius", "bias", "alpha", "beta")
-    }
+    given = {"radius": options.Radius(), "bias": options.Bias()}
+    given |= {"alpha": options.Alpha(), "beta": options.Beta()}
     return node.builder.apply("local_response_norm", {"input": node.input(0)}, **given)
 
 

@@ -73,6 +73,14 @@ def _from_tensor(node: TfliteNode) -> TensorList:
     return TensorList(tuple(node.builder.index(x, 0, i) for i in range(x.shape[x.axis(0)])))
 
 
+def _set_item(node: TfliteNode) -> TensorList:
+    return TensorList(_list(node)).with_item(_position(node), node.input(2))
+
+
+def _stack(node: TfliteNode) -> Value:
+    return Views(node.builder).join(_written(_list(node)), 0, new_axis=True)
+
+
 def _handle(node: TfliteNode) -> Resource:
     if not isinstance(handle := node.operand(0), Resource):
         raise refusal("expected a variable's handle as operand 0")
@@ -110,9 +118,11 @@ def _assign_variable(node: TfliteNode) -> list[Operand]:
     walker, value = node.walker, node.input(1)
     if walker.initializing:
         value.known("value")
+        walker.initial[_handle(node)] = value
     elif walker.depth:
         raise refusal("assigning a variable within a loop or a branch is not supported")
-    (walker.initial if walker.initializing else walker.resources)[_handle(node)] = value
+    else:
+        walker.resources[_handle(node)] = value
     return []
 
 
@@ -121,12 +131,8 @@ _LISTS: dict[str, Lowering] = {
     "TensorListGetItem": lambda node: _written([_list(node)[_position(node)]]),
     "TensorListLength": lambda node: node.builder.constant(np.int32(len(_list(node)))),
     "TensorListReserve": _reserve,
-    "TensorListSetItem": lambda node: TensorList(_list(node)).with_item(
-        _position(node), node.input(2)
-    ),
-    "TensorListStack": lambda node: Views(node.builder).join(
-        _written(_list(node)), 0, new_axis=True
-    ),
+    "TensorListSetItem": _set_item,
+    "TensorListStack": _stack,
 }
 
 LOWERINGS: dict[str, Lowering] = {

@@ -50,12 +50,14 @@ def _states(
 ) -> dict[str, Value]:
     x, recurrent = node.input(0), ports.get(prefix + RECURRENT_WEIGHTS["output"])
     if x.rank not in (2, 3) or recurrent is None or recurrent.rank != 2:
-        raise refusal(
-            "expected an input of rank 2 or 3, and a recurrent matrix for the output gate"
-        )
-    batch = x.shape[int(time_major and x.rank == 3)]
-    widths = zip((state.initial for state in Lstm.states), recurrent.shape[::-1], strict=True)
-    return {prefix + p: node.state(i, (batch, n)) for i, (p, n) in enumerate(widths, first)}
+        cause = "expected an input of rank 2 or 3, and a recurrent matrix for the output gate"
+        raise refusal(cause)
+    batch = x.shape[1] if time_major and x.rank == 3 else x.shape[0]
+    (h, c), (cells, outputs) = Lstm.states, recurrent.shape
+    return {
+        prefix + h.initial: node.state(first, (batch, outputs)),
+        prefix + c.initial: node.state(first + 1, (batch, cells)),
+    }
 
 
 def _attributes(options: Any, time_major: bool) -> dict[str, Any]:
@@ -72,8 +74,9 @@ def _unidirectional(node: TfliteNode, options: Any, *, time_major: bool, diagona
     if (count := len(node.operator.inputs)) not in (20, 24):
         raise refusal(f"expected 20 or 24 operands, found {count}", "Convert the model again.")
     ports = _ports(node, _WEIGHTS, 1) | _ports(node, NORM_WEIGHTS.values(), _FIRST_NORM_WEIGHTS)
-    for port in ports.keys() & RECURRENT_WEIGHTS.values() if diagonal else ():
-        ports[port] = node.builder.constant(np.diag(ports[port].known(port).ravel()))
+    if diagonal:
+        for port in ports.keys() & RECURRENT_WEIGHTS.values():
+            ports[port] = node.builder.constant(np.diag(ports[port].known(port).ravel()))
     attributes = _attributes(options, time_major)
     ports |= {"input": node.input(0), **_states(node, ports, 18, time_major)}
     if node.tensor(0).is_quantized:

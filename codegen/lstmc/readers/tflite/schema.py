@@ -100,7 +100,10 @@ class Operator:
         found = name_of(tflite.BuiltinOptions, self._table.BuiltinOptionsType())
         if found not in ("NONE", f"{name}Options"):
             raise refusal(f"expected {name}Options, found {found}", "Convert the model again.")
-        options.Init(*((table.Bytes, table.Pos) if table and found != "NONE" else _EMPTY_TABLE))
+        if table and found != "NONE":
+            options.Init(table.Bytes, table.Pos)
+        else:
+            options.Init(*_EMPTY_TABLE)
         return options
 
 
@@ -108,10 +111,8 @@ class Subgraph:
     def __init__(self, file: "ModelFile", table: Any) -> None:
         self._file, self._table = file, table
         self._tensors: dict[int, Tensor] = {}
-        self.inputs, self.outputs = (
-            integers(table.InputsAsNumpy()),
-            integers(table.OutputsAsNumpy()),
-        )
+        self.inputs = integers(table.InputsAsNumpy())
+        self.outputs = integers(table.OutputsAsNumpy())
 
     @property
     def arguments(self) -> list[int]:
@@ -126,9 +127,8 @@ class Subgraph:
         shape, scaling = tuple(integers(table.ShapeAsNumpy())), table.Quantization()
         signature = integers(table.ShapeSignatureAsNumpy()) or shape
         if scaling and scaling.DetailsType():
-            raise refusal(
-                f"tensor {index} is quantized by blocks", "Quantize by tensor or channel."
-            )
+            cause = f"tensor {index} is quantized by blocks"
+            raise refusal(cause, "Quantize by tensor or channel.")
         return Tensor(
             (table.Name() or b"").decode(errors="replace") or f"tensor{index}",
             name_of(tflite.TensorType, table.Type()).lower(),

@@ -62,7 +62,8 @@ def _slice(node: TfliteNode) -> Value:
     x, slices = node.input(0), {}
     given = zip(node.integers(1, "begin"), node.integers(2, "size"), x.shape, strict=True)
     for axis, (start, size, whole) in enumerate(given):
-        if not 0 <= start <= (stop := whole if size == -1 else start + size) <= whole:
+        stop = whole if size == -1 else start + size
+        if not 0 <= start <= stop <= whole:
             raise refusal(f"{start} to {stop} leaves axis {axis} of {format_shape(x.shape)}")
         slices[axis] = slice(start, stop)
     return node.builder.slice(x, slices)
@@ -82,7 +83,7 @@ def _strided_slice(node: TfliteNode) -> Value:
         elif options.ShrinkAxisMask() & bit:
             key.append(first or 0)
         else:
-            last = stop + start * bool(options.Offset())
+            last = start + stop if options.Offset() else stop
             key.append(slice(first, None if options.EndMask() & bit else last, step))
     return subscripted(node.builder, node.input(0), key)
 
@@ -106,7 +107,9 @@ def _mirror_pad(node: TfliteNode) -> Value:
 
 def _gather(node: TfliteNode) -> Value:
     x, indices, options = node.input(0), node.input(1), node.options("Gather")
-    batch_dims = options.BatchDims() + indices.rank * (options.BatchDims() < 0)
+    batch_dims = options.BatchDims()
+    if batch_dims < 0:
+        batch_dims += indices.rank
     return node.builder.gather(x, indices, options.Axis(), batch_dims=batch_dims)
 
 
@@ -116,13 +119,13 @@ def _update_slice(node: TfliteNode) -> Value:
     update, starts = node.input(1, rank=x.rank), node.integers(2, "start_indices")
     taken = {}
     for axis, (start, size, whole) in enumerate(zip(starts, update.shape, x.shape, strict=True)):
-        taken[axis] = slice(first := min(max(start, 0), whole - size), first + size)
+        first = min(max(start, 0), whole - size)
+        taken[axis] = slice(first, first + size)
     while taken:
         axis, cut = taken.popitem()
         around = builder.slice(x, taken)
-        before, after = (
-            builder.slice(around, {axis: s}) for s in (slice(cut.start), slice(cut.stop, None))
-        )
+        before = builder.slice(around, {axis: slice(cut.start)})
+        after = builder.slice(around, {axis: slice(cut.stop, None)})
         update = builder.concat([before, update, after], axis)
     return update
 
@@ -143,14 +146,12 @@ def _batch_to_space(node: TfliteNode) -> Value:
     count, sizes = len(blocks), x.shape[1 : len(blocks) + 1]
     rest = x.shape[count + 1 :]
     split = builder.reshape(x, (*blocks, -1, *sizes, int(np.prod(rest))))
-    order = (count, *(a for i in range(count) for a in (count + 1 + i, i)), 2 * count + 1)
-    whole = builder.reshape(
-        builder.transpose(split, order), (-1, *np.multiply(sizes, blocks), *rest)
-    )
+    pairs = itertools.chain(*((count + 1 + axis, axis) for axis in range(count)))
+    moved = builder.transpose(split, (count, *pairs, 2 * count + 1))
+    whole = builder.reshape(moved, (-1, *np.multiply(sizes, blocks), *rest))
     crops = enumerate(_pairs(node, 2, "crops"), 1)
-    return builder.slice(
-        whole, {axis: slice(before, -after or None) for axis, (before, after) in crops}
-    )
+    kept = {axis: slice(before, -after or None) for axis, (before, after) in crops}
+    return builder.slice(whole, kept)
 
 
 def _regroup(op: str, table: str, node: TfliteNode) -> Value:

@@ -11,7 +11,7 @@ from lstmc.building.builder import GraphBuilder
 from lstmc.building.draft import Value
 from lstmc.building.loops import Item, TensorList
 from lstmc.building.scales import dequantized, note_bias_scale, quantized, snapped
-from lstmc.graph import Array, Fault, ModelError, Shape, TensorType, format_shape, refusal
+from lstmc.graph import Fault, ModelError, Shape, TensorType, format_shape, refusal
 from lstmc.limits import MOST_NESTING
 from lstmc.ops.encodings.floats import widened_weights
 from lstmc.ops.encodings.integers import real_weights
@@ -170,18 +170,18 @@ class Walker:
         self._refuse_unknown_operators()
         scope: dict[int, Operand] = {}
         for index, value in zip(main.arguments, arguments, strict=True):
-            with builder.labelled((tensor := main.tensor(index)).name):
-                scope[index] = (
-                    dequantized(builder, value, tensor.scale) if tensor.is_quantized else value
-                )
+            tensor, scope[index] = main.tensor(index), value
+            if tensor.is_quantized:
+                with builder.labelled(tensor.name):
+                    scope[index] = dequantized(builder, value, tensor.scale)
         outputs = []
         for index, result in zip(main.outputs, self._run(main, scope), strict=True):
+            tensor = main.tensor(index)
             if not isinstance(result, Value):
-                raise refusal(f"the output {main.tensor(index).name!r} is not a tensor")
-            with builder.labelled((tensor := main.tensor(index)).name):
-                outputs.append(
-                    quantized(builder, result, tensor.scale) if tensor.is_quantized else result
-                )
+                raise refusal(f"the output {tensor.name!r} is not a tensor")
+            with builder.labelled(tensor.name):
+                given = quantized(builder, result, tensor.scale) if tensor.is_quantized else result
+            outputs.append(given)
         for index, state in self._variables.items():
             final = scope[index]
             assert isinstance(final, Value)
@@ -221,17 +221,13 @@ class Walker:
     def _constant(self, tensor: Tensor) -> Value:
         if (array := tensor.stored) is None:
             raise refusal(f"the tensor {tensor.name!r} is not defined before its use")
-        if tensor.is_quantized:
-            shape = [-1 if axis == tensor.axis else 1 for axis in range(array.ndim)]
-
-            def along_axis(numbers: Array) -> Array:
-                if numbers.size == 1:
-                    return numbers.reshape(())
-                return numbers.reshape(shape if array.ndim > 1 else -1)
-
-            weights = real_weights(array, along_axis(tensor.scales), along_axis(tensor.zero_points))
-            return self.builder.constant(weights.reshape(array.shape), tensor.name)
-        return self.builder.constant(widened_weights(array), tensor.name)
+        if not tensor.is_quantized:
+            return self.builder.constant(widened_weights(array), tensor.name)
+        shape = [-1 if axis == tensor.axis or array.ndim == 1 else 1 for axis in range(array.ndim)]
+        scales = tensor.scales.reshape(shape if tensor.scales.size > 1 else ())
+        zero_points = tensor.zero_points.reshape(shape if tensor.zero_points.size > 1 else ())
+        weights = real_weights(array, scales, zero_points).reshape(array.shape)
+        return self.builder.constant(weights, tensor.name)
 
     def _run(self, graph: Subgraph, scope: dict[int, Operand]) -> list[Operand]:
         faults: list[Fault] = []

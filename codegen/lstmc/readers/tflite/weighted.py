@@ -46,20 +46,16 @@ def _fully_connected(node: TfliteNode) -> Value:
 
 def _batch_matmul(node: TfliteNode) -> Value:
     builder, options = node.builder, node.options("BatchMatMul")
-    left, right = (
-        builder.move_axis(node.input(index), -1, -2) if adjoint else node.input(index)
-        for index, adjoint in enumerate((options.AdjX(), options.AdjY()))
-    )
+    left = builder.move_axis(node.input(0), -1, -2) if options.AdjX() else node.input(0)
+    right = builder.move_axis(node.input(1), -1, -2) if options.AdjY() else node.input(1)
     return matrix_product(builder, left, right)
 
 
 def _window(
     x: Value, window: Sequence[int], options: Any, dilations: tuple[int, int] = (1, 1)
 ) -> dict[str, Any]:
-    strides, mode = (
-        (options.StrideH(), options.StrideW()),
-        name_of(tflite.Padding, options.Padding()),
-    )
+    strides = options.StrideH(), options.StrideW()
+    mode = name_of(tflite.Padding, options.Padding())
     if min(strides) < 1 or mode not in ("SAME", "VALID"):
         raise refusal(f"the padding {mode} with strides {format_shape(strides)} has no meaning")
     padding = same_padding(x.shape[1:3], window, strides, dilations) if mode == "SAME" else None
@@ -118,7 +114,7 @@ def _resize_nearest(node: TfliteNode) -> Value:
     x, coordinates = node.input(0, rank=4), _coordinates(node.options("ResizeNearestNeighbor"))
     for axis, size in zip((1, 2), node.integers(1, "size"), strict=True):
         places = source_positions(x.shape[axis], size, coordinates)
-        nearest = np.floor(places + 0.5 * (coordinates != "asymmetric")).astype(np.int32)
+        nearest = np.floor(places if coordinates == "asymmetric" else places + 0.5).astype(np.int32)
         x = node.builder.gather(x, node.builder.constant(nearest.clip(0, x.shape[axis] - 1)), axis)
     return x
 
