@@ -25,7 +25,15 @@ from lstmc.measure.benchmark import Benchmark, benchmark, typical_inputs
 from lstmc.measure.cycles import Progress
 from lstmc.measure.page import measured_page
 from lstmc.measure.report import Report, report
-from lstmc.passes import Precision, Reduction, as_stream, in_place_pairs, keep_state, pack, prepare
+from lstmc.passes import (
+    PrecisionOption,
+    Reduction,
+    as_stream,
+    in_place_pairs,
+    keep_state,
+    pack,
+    prepare,
+)
 from lstmc.passes.precision.interface import channel_scales, interface_scales
 from lstmc.readers import Pins, read_model
 from lstmc.readers.graph_format import document as json_graph
@@ -154,7 +162,7 @@ class Model:
         bare_metal: bool = False,
         name: str | None = None,
         activations: Activations = "accurate",
-        precision: Precision = "f32",
+        precision: PrecisionOption = "f32",
         calibrate: Data | StrPath | None = None,
         keep_float: Collection[str] = (),
         optimize: bool = True,
@@ -163,7 +171,7 @@ class Model:
         for option, value, choices in (
             ("target", target, tuple(TARGETS)),
             ("activations", activations, get_args(Activations)),
-            ("precision", precision, get_args(Precision)),
+            ("precision", precision, get_args(PrecisionOption)),
         ):
             if value not in choices:
                 raise ValueError(f"unknown {option} {value!r}. {suggest(value, choices)}")

@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 
+from lstmc.building.stacked import StackedCell
 from lstmc.building.transposed import transposed_convolution
 from lstmc.graph import Weights, encodings_of, scales_of
+from lstmc.ops import OPERATIONS
+from lstmc.ops.cells.lstm import Lstm
 from lstmc.ops.encodings.integers import INT8, UINT8, Integers, real_weights
 from lstmc.ops.windows import Sweep
 from tests.passes.sketch import Sketch
@@ -109,3 +112,40 @@ def test_a_transposed_convolution_keeps_its_bytes():
     y = transposed_convolution(net, net.input("x", 1, 5, 4), weights, None, sweeps, [slice(0, 14)])
     [matrix] = net.graph(y).constants.values()
     assert INT8.holds(matrix)
+
+
+def in_bytes(net, *shape):
+    levels = net.random.integers(-100, 100, shape, np.int8)
+    return real_weights(levels, net.random.uniform(0.001, 0.01, (shape[0], 1)), 0)
+
+
+def precisions(model):
+    """Those of each product, loops included, in the graph that is emitted."""
+    parts = model.compile()._program.graph.nested()
+    nodes = [node for part in parts for node in part.nodes if OPERATIONS[node.op].matrices]
+    return [(node.op, node.attributes.get("precision")) for node in nodes]
+
+
+def test_a_written_out_cell_keeps_its_bytes():
+    net = Sketch()
+    x, h, c = (net.input(name, 1, 8) for name in "xhc")
+    ports = {"input": net.concat([x, h], 1), "weights": in_bytes(net, 32, 16)}
+    sums = net.binary("multiply", net.apply("fully_connected", ports), 0.9)
+    i, f, g, o = (net.slice(sums, {1: slice(at, at + 8)}) for at in range(0, 32, 8))
+
+    def gated(gate, value):
+        return net.binary("multiply", net.activate(gate, "sigmoid"), value)
+
+    c = net.binary("add", gated(f, c), gated(i, net.activate(g, "tanh")))
+    assert precisions(net.model(gated(o, net.activate(c, "tanh")), c)) == [("lstm", "int8")]
+
+
+@pytest.mark.parametrize("steps", [None, 2])
+def test_streams_and_chunks_keep_their_bytes(steps):
+    net = Sketch()
+    x = net.input("x", 1, 256, 8)
+    for _ in range(2):
+        cell = StackedCell(Lstm, in_bytes(net, 32, 8), in_bytes(net, 32, 8))
+        x = cell.run(net, x).sequence
+    model = net.model(x)
+    assert precisions(model.stream(steps) if steps else model) == [("lstm", "int8")] * 2

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lstmc.ops.encodings.integers import real_weights
-from lstmc.ops.fixed_point import Gain, Narrower, narrowed_matrix
+from lstmc.ops.fixed_point import Multiplier, Requantizer, requantized_matrix
 from lstmc.ops.quantization import Scale
 
 # A result keeps 8 bits below its last one until it is rounded.
@@ -12,9 +12,9 @@ GUARD_STEP = 2**-8
 
 
 def test_a_value_within_half_a_guard_step_of_a_tie_rounds_like_the_tie():
-    narrower = Narrower.of(Scale(dtype="int8", scale=1, zero_point=0), 8)
-    to_guard_steps = Gain.of(1e-4 / GUARD_STEP)
-    steps = narrower(to_guard_steps(np.array([-195_020, -195_017, 194_980, 194_983])))
+    requantizer = Requantizer.of(Scale(dtype="int8", scale=1, zero_point=0), 8)
+    to_guard_steps = Multiplier.of(1e-4 / GUARD_STEP)
+    steps = requantizer(to_guard_steps(np.array([-195_020, -195_017, 194_980, 194_983])))
     assert steps.tolist() == [-20, -19, 19, 20]
 
 
@@ -33,6 +33,6 @@ def test_a_product_is_within_its_bound(dtype, seed):
     exact = np.clip(real / result.scale, limits.min, limits.max)
 
     unlimited = (-np.inf, np.inf)
-    matrix, narrower = narrowed_matrix(weights, bias, given, result, unlimited)
-    assert narrower.shift == 8
-    assert np.abs(narrower(matrix(x)) - exact).max() <= 0.51
+    matrix, requantizer = requantized_matrix(weights, bias, given, result, unlimited)
+    assert requantizer.shift == 8
+    assert np.abs(requantizer(matrix(x)) - exact).max() <= 0.51

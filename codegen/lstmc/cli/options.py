@@ -13,7 +13,7 @@ from lstmc.targets import DEFAULT_TARGET, TARGETS
 
 if TYPE_CHECKING:
     from lstmc.emit import Activations
-    from lstmc.passes import Precision
+    from lstmc.passes import PrecisionOption
 
 Command: TypeAlias = Callable[..., Any]
 # Files are opened by the API, whose refusals name the cause; Click would call them wrong usage.
@@ -81,7 +81,7 @@ class Request:
     state: dict[str, str]
     stream: int | None
     activations: "Activations"
-    precision: "Precision"
+    precision: "PrecisionOption"
     calibrate: Path | None
     keep_float: tuple[str, ...]
     optimize: bool

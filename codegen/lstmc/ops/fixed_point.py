@@ -14,8 +14,8 @@ INT32_LIMIT = 2**31 - 1
 # The bits below its last one that a result keeps until it is rounded.
 _GUARD_BITS = 8
 # From here on, tanh rounds to 1 in 15 bits.
-TANH_REACH = 6
-_TANH = np.rint(np.tanh(np.arange(TANH_REACH * 64 + 2) / 64) * 2**15).clip(0, 2**15 - 1).astype(int)
+TANH_RANGE = 6
+_TANH = np.rint(np.tanh(np.arange(TANH_RANGE * 64 + 2) / 64) * 2**15).clip(0, 2**15 - 1).astype(int)
 # At every 1/64: the value in the high half, and the rise to the next in the low half.
 TANH_TABLE = _TANH[:-1] << 16 | np.diff(_TANH)
 _CLAMPS = {"none": (-math.inf, math.inf), "relu": (0, math.inf), "relu1": (-1, 1), "relu6": (0, 6)}
@@ -23,16 +23,18 @@ _CLAMPS = {"none": (-math.inf, math.inf), "relu": (0, math.inf), "relu1": (-1, 1
 
 def shift_rounding(values: Array, shift: Array | int) -> Array:
     """values / 2^shift, with halves rounded up."""
-    return np.asarray((values + (1 << shift >> 1)) >> shift)
+    half = (1 << shift) >> 1
+    return np.asarray((values + half) >> shift)
 
 
 def guard_bits(bound: float) -> int:
     """As many as 32 bits leave room for, below a result of this size."""
-    return min(max(30 - math.ceil(math.log2(min(max(bound, 1), INT32_LIMIT))), 0), _GUARD_BITS)
+    whole_bits = math.ceil(math.log2(np.clip(bound, 1, INT32_LIMIT)))
+    return min(max(30 - whole_bits, 0), _GUARD_BITS)
 
 
 @dataclass(frozen=True)
-class Gain:
+class Multiplier:
     """The real numbers factor * 2^(shift - 31), in the form that vectors of 32 bits can apply.
 
     Values are shifted first, which takes them to at most twice the largest product.
@@ -42,11 +44,11 @@ class Gain:
     shift: int
 
     @staticmethod
-    def of(real: Array | float, least_shift: int = 0) -> "Gain":
+    def of(real: Array | float, least_shift: int = 0) -> "Multiplier":
         largest = float(np.abs(real).max())
         shift = max(math.frexp(largest)[1], least_shift) if largest else least_shift
         factor = np.rint(np.ldexp(real, 31 - shift)).clip(-INT32_LIMIT, INT32_LIMIT)
-        return Gain(factor.astype(np.int64), shift)
+        return Multiplier(factor.astype(np.int64), shift)
 
     def __call__(self, values: Array) -> Array:
         shifted = values >> -self.shift if self.shift < 0 else values << self.shift
@@ -55,42 +57,44 @@ class Gain:
 
 @dataclass(frozen=True)
 class FixedMatrix:
-    """gain x (integers x levels^T) + bias, in `unit`s. The bias holds the zero point's share.
+    """multiplier x (integers x levels^T) + bias, in `unit`s. The bias holds the zero point's share.
 
     No input takes a value beyond `bound`, which is infinite if a sum itself could overflow.
     """
 
     levels: Array
-    gain: Gain
+    multiplier: Multiplier
     bias: Array
     bound: float
 
     @staticmethod
     def of(weights: Array, bias: Array | float, given: Scale, unit: float) -> "FixedMatrix":
-        grid = INT8.encode(weights)
-        levels = grid.levels.astype(np.int64)
-        # The step of a row of zeros is arbitrary, and must not set the shift that all rows share.
-        ratios = grid.scales * levels.any(axis=1) * given.scale / unit
+        encoded = INT8.encode(weights)
+        levels = encoded.levels.astype(np.int64)
+        # A row of zeros has the scale 0, and so does not set the shift that all rows share.
+        ratios = encoded.scales * given.scale / unit
         offsets = np.rint(np.float64(bias) / unit - given.zero_point * levels.sum(axis=1) * ratios)
         norms = np.abs(levels).sum(axis=1)
-        reach = norms * -given.levels[0]
-        bound = max((reach * ratios + np.abs(offsets)).max(), 2 * reach.max() * ratios.max())
+        sums = norms * -given.levels[0]  # The largest that each accumulator can hold.
+        bound = max((sums * ratios + np.abs(offsets)).max(), 2 * sums.max() * ratios.max())
         # A 16-bit row's sums have 8 bits more than a vector's lane.
-        gain = Gain.of(ratios, -8 if given.dtype == "int16" else 0)
+        multiplier = Multiplier.of(ratios, -8 if given.dtype == "int16" else 0)
         whole = offsets.clip(-INT32_LIMIT, INT32_LIMIT).astype(np.int64)
         fits = norms.max() * 2**8 <= INT32_LIMIT
-        return FixedMatrix(levels, gain, whole, float(bound) * 1.001 + 2 if fits else math.inf)
+        return FixedMatrix(
+            levels, multiplier, whole, float(bound) * 1.001 + 2 if fits else math.inf
+        )
 
     def __call__(self, rows: Array) -> Array:
         return self.finish(rows.astype(np.int64) @ self.levels.T)
 
     def finish(self, sums: Array) -> Array:
-        return np.asarray(self.gain(sums) + self.bias)
+        return np.asarray(self.multiplier(sums) + self.bias)
 
 
 @dataclass(frozen=True)
-class Narrower:
-    """Drops `shift` bits, adds the zero point, and holds the result within low and high."""
+class Requantizer:
+    """The last step of requantizing: drops `shift` bits, adds the zero point, and clamps."""
 
     shift: int
     zero_point: int
@@ -98,8 +102,9 @@ class Narrower:
     high: int
 
     @staticmethod
-    def of(scale: Scale, shift: int, limits: tuple[float, ...] = _CLAMPS["none"]) -> "Narrower":
-        return Narrower(shift, scale.zero_point, *(int(scale.integers(end)) for end in limits))
+    def of(scale: Scale, shift: int, limits: tuple[float, ...] = _CLAMPS["none"]) -> "Requantizer":
+        low, high = scale.integers(np.array(limits)).tolist()
+        return Requantizer(shift, scale.zero_point, low, high)
 
     def __call__(self, values: Array) -> Array:
         moved = shift_rounding(values, self.shift) + self.zero_point
@@ -111,19 +116,20 @@ def clamp_of(activation: Activation) -> tuple[float, ...] | None:
     return activation.parameters if activation.name == "clip" else _CLAMPS.get(activation.name)
 
 
-def narrowed_matrix(
+def requantized_matrix(
     weights: Array, bias: Array | float, given: Scale, result: Scale, limits: tuple[float, ...]
-) -> tuple[FixedMatrix, Narrower]:
+) -> tuple[FixedMatrix, Requantizer]:
     guard = guard_bits(FixedMatrix.of(weights, bias, given, result.scale).bound)
     matrix = FixedMatrix.of(weights, bias, given, result.scale / 2**guard)
-    return matrix, Narrower.of(result, guard, limits)
+    return matrix, Requantizer.of(result, guard, limits)
 
 
 def tanh(x: Array, bits: int = 16) -> Array:
     """From this many fraction bits to 15."""
-    place = np.minimum(np.abs(x), TANH_REACH << bits) << 22 - bits
+    place = np.minimum(np.abs(x), TANH_RANGE << bits) << (22 - bits)
     entry = TANH_TABLE[place >> 16]
-    return np.asarray(np.sign(x) * shift_rounding(entry + (entry & 0xFFFF) * (place & 0xFFFF), 16))
+    rise, fraction = entry & 0xFFFF, place & 0xFFFF
+    return np.asarray(np.sign(x) * shift_rounding(entry + rise * fraction, 16))
 
 
 def sigmoid(x: Array) -> Array:

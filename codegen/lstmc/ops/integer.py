@@ -22,7 +22,7 @@ from lstmc.ops.base import (
     weights_and_bias,
 )
 from lstmc.ops.convolution import CONVOLUTION, ConvolutionAttributes
-from lstmc.ops.fixed_point import INT32_LIMIT, FixedMatrix, Gain, Narrower, clamp_of, guard_bits
+from lstmc.ops.fixed_point import FixedMatrix, Multiplier, Requantizer, clamp_of, guard_bits
 from lstmc.ops.layout import broadcast_shape
 from lstmc.ops.precision import check_precision
 from lstmc.ops.products import FullyConnected, FullyConnectedAttributes
@@ -42,7 +42,7 @@ def check_scale(layer: Layer[Any], port: str, scale: Scale) -> Iterator[Fault]:
 
 
 def check_bound(bound: float) -> Iterator[Fault]:
-    if bound > INT32_LIMIT:
+    if bound > fixed_point.INT32_LIMIT:
         yield Fault(
             "some input could overflow its 32-bit sums",
             "Keep the layer in float with --keep-float, or quantize with wider ranges.",
@@ -70,11 +70,10 @@ class IntegerConvolutionAttributes(ConvolutionAttributes, _Scales):
 W = TypeVar("W", IntegerDenseAttributes, IntegerConvolutionAttributes)
 
 
-def fixed_weights(layer: Layer[Any]) -> tuple[FixedMatrix, Narrower]:
-    attributes, bias = layer.attributes, layer.constant("bias") if layer.has("bias") else 0
-    limits = clamp_of(attributes.activation) or ()
-    weights = layer.constant("weights")
-    return fixed_point.narrowed_matrix(weights, bias, attributes.input, attributes.output, limits)
+def fixed_weights(layer: Layer[Any]) -> tuple[FixedMatrix, Requantizer]:
+    given, result = layer.attributes.input, layer.attributes.output
+    limits = clamp_of(layer.attributes.activation) or ()
+    return fixed_point.requantized_matrix(*weights_and_bias(layer), given, result, limits)
 
 
 class IntegerProduct(Operation[W]):
@@ -106,9 +105,10 @@ class IntegerProduct(Operation[W]):
         return np.asarray(x.reshape(-1, levels.shape[1]) @ levels.T)
 
     def evaluate(self, layer: Layer[W], values: Values) -> Mapping[str, Array]:
-        (matrix, narrower), kind = layer.derived(fixed_weights), layer.type("output")
+        matrix, requantizer = layer.derived(fixed_weights)
+        kind = layer.type("output")
         sums = self.sums(layer, values["input"].astype(np.int64), matrix.levels)
-        return {"output": narrower(matrix.finish(sums)).astype(kind.dtype).reshape(kind.shape)}
+        return {"output": requantizer(matrix.finish(sums)).astype(kind.dtype).reshape(kind.shape)}
 
     def input_weights(self, layer: Layer[W]) -> tuple[Array, Array]:
         return weights_and_bias(layer)
@@ -158,27 +158,26 @@ ArithmeticLayer = Layer[ArithmeticAttributes]
 
 @dataclass(frozen=True)
 class FixedArithmetic:
-    """A gain for each term of a sum, or one for a product. No value goes beyond `bound`."""
+    """A multiplier for each term of a sum, or one for a product. No value goes beyond `bound`."""
 
-    gains: list[Gain]
-    narrower: Narrower
+    multipliers: list[Multiplier]
+    requantizer: Requantizer
     bound: float
 
     @staticmethod
     def of(layer: ArithmeticLayer) -> "FixedArithmetic":
         attributes = layer.attributes
         scales = [scale for scale in (attributes.left, attributes.right) if scale]
-        steps, reaches = [s.scale for s in scales], [s.reach for s in scales]
+        steps, ranges = [s.scale for s in scales], [s.most_steps for s in scales]
         if attributes.kind == "multiply":
-            steps, reaches = [math.prod(steps)], [math.prod(reaches)]
-        bound = 2 * float(np.dot(steps, reaches)) / attributes.output.scale
+            steps, ranges = [math.prod(steps)], [math.prod(ranges)]
+        bound = 2 * float(np.dot(steps, ranges)) / attributes.output.scale
         if attributes.kind == "subtract":
             steps[-1] *= -1
         guard, limits = guard_bits(bound), clamp_of(attributes.activation) or ()
-        gains = [Gain.of(step * 2**guard / attributes.output.scale) for step in steps]
-        return FixedArithmetic(
-            gains, Narrower.of(attributes.output, guard, limits), bound * 2**guard
-        )
+        multipliers = [Multiplier.of(step * 2**guard / attributes.output.scale) for step in steps]
+        requantizer = Requantizer.of(attributes.output, guard, limits)
+        return FixedArithmetic(multipliers, requantizer, bound * 2**guard)
 
 
 class IntegerArithmetic(Operation[ArithmeticAttributes]):
@@ -215,8 +214,9 @@ class IntegerArithmetic(Operation[ArithmeticAttributes]):
         ]
         if attributes.kind == "multiply" and len(terms) == 2:
             terms = [terms[0] * terms[1]]
-        total = sum(gain(term) for gain, term in zip(fixed.gains, terms, strict=True))
-        return {"output": fixed.narrower(np.asarray(total)).astype(attributes.output.element)}
+        pairs = zip(fixed.multipliers, terms, strict=True)
+        total = sum(multiplier(term) for multiplier, term in pairs)
+        return {"output": fixed.requantizer(np.asarray(total)).astype(attributes.output.element)}
 
     def cost(self, layer: ArithmeticLayer) -> Cost:
         return Cost(other_flops=layer.type("output").size)

@@ -46,7 +46,7 @@ class Scale(Attributes):
         return range(limits.min, limits.max + 1)
 
     @property
-    def reach(self) -> int:
+    def most_steps(self) -> int:
         """The most steps that a value can lie from zero."""
         return max(self.zero_point - self.levels[0], self.levels[-1] - self.zero_point)
 

@@ -11,14 +11,14 @@ from lstmc.passes.concats import split_wide_concats
 from lstmc.passes.constants import drop_zero_states, fold_constants
 from lstmc.passes.layout import simplify_layout, tidy_layout
 from lstmc.passes.norms import recognize_layer_norms
-from lstmc.passes.precision import Precision, Reduction, Streams, fold_for_float
+from lstmc.passes.precision import PrecisionOption, Reduction, Streams, fold_for_float
 from lstmc.passes.state import keep_state
 from lstmc.passes.state_pairs import state_pairs
 from lstmc.passes.time import chunk_stacks, histories_as_padding, interface_axes, stream
 from lstmc.passes.weights import simplify_convolutions
 
 __all__ = [
-    "Precision",
+    "PrecisionOption",
     "Reduction",
     "as_stream",
     "in_place_pairs",

@@ -106,7 +106,7 @@ class _Seeds:
         if not is_floating(kind.dtype) and (valid := valid_indices(self._graph, name)):
             return self._draw_indices(kind, valid)
         if scale and not within.is_known:
-            real = self._noise(kind.shape, magnitude) * scale.scale * scale.reach / 4
+            real = self._noise(kind.shape, magnitude) * scale.scale * scale.most_steps / 4
             return np.asarray(real, kind.dtype) if is_floating(kind.dtype) else scale.integers(real)
         if is_floating(kind.dtype):
             limit = np.finfo(kind.dtype).max

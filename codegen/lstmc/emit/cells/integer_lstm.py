@@ -11,7 +11,7 @@ from lstmc.emit.loops import Address, Loop, cover
 from lstmc.graph import INT32
 from lstmc.ops.cells.lstm import Lstm
 from lstmc.ops.cells.lstm_fixed_point import FixedLstm
-from lstmc.ops.fixed_point import TANH_REACH, TANH_TABLE
+from lstmc.ops.fixed_point import TANH_RANGE, TANH_TABLE
 
 
 class IntegerLstmUpdate(LstmVariant):
@@ -28,14 +28,14 @@ class IntegerLstmUpdate(LstmVariant):
             self.projection = FixedPoint(fixed.projection, dtype, target, fixed.projected, dtype)
         self.headers = ("lstmc_fixed_vectors.h",)
         self.weights["tanh_table"] = TANH_TABLE.astype(INT32)
-        for gate, gain in fixed.peepholes.items():
-            self.weights[f"{gate}_peephole"] = gain.factor.astype(INT32)
+        for gate, multiplier in fixed.peepholes.items():
+            self.weights[f"{gate}_peephole"] = multiplier.factor.astype(INT32)
         if lstm.normalized:
             self.weights["norm_weights"] = fixed.norm_weights.astype(INT32)
             self.weights["norm_bias"] = fixed.norm_bias.astype(INT32)
             self.headers += ("lstmc_fixed_scalars.h",)
         self.loops = cover("j", lstm.cells, target.isa.lanes)
-        self.cell_limit = TANH_REACH << fixed.cell_bits
+        self.cell_limit = TANH_RANGE << fixed.cell_bits
         self.to_cell, self.to_output = astuple(fixed.new_cell), astuple(fixed.hidden)
         # What multiplies the old cell state, and what multiplies the new value.
         self.keeps, self.admits = "forget_gate", "input_gate"
@@ -65,7 +65,7 @@ class IntegerLstmUpdate(LstmVariant):
     def gate(self, row: Row, gate: str, j: Loop) -> list[str]:
         """The same, up to the gate's value. Its function applies the last limits too."""
         function, range_bits = ("tanh", 16) if gate == "cell" else ("sigmoid", 17)
-        limit = min(TANH_REACH << range_bits, self.fixed.gate_limit)
+        limit = min(TANH_RANGE << range_bits, self.fixed.gate_limit)
         if self.lstm.normalized:
             steps = [_load(row.sums[gate][0], j)]
         else:

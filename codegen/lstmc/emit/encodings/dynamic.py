@@ -12,7 +12,8 @@ from lstmc.emit.encodings.base import FloatResult, Matrix, Output
 from lstmc.emit.loops import Address, Rows
 from lstmc.emit.tiles import MultiplyAdd
 from lstmc.graph import FLOAT32
-from lstmc.ops.encodings.integers import INT8, LEVELS, UINT8
+from lstmc.ops.encodings.integers import LEVELS, Integers
+from lstmc.ops.precision import ENCODINGS
 from lstmc.targets import Target
 
 
@@ -24,17 +25,19 @@ class DynamicBytes(FloatResult):
         super().__init__(matrix, target)
         self.multiply_add = MultiplyAdd.of_bytes(target)
         self.headers = target.dot.header, "lstmc_int8_rows.h"
-        grid = (UINT8 if matrix.precision == "uint8" else INT8).encode(matrix.weights)
-        self.weights, scales = grid.levels, grid.scales * matrix.gains
+        encoding = ENCODINGS[matrix.precision]
+        assert isinstance(encoding, Integers)
+        levels, scales, offsets = encoding.encode(matrix.weights)
+        self.weights, scales = levels, scales * matrix.gains
         self.per_column["scales"] = (scales / LEVELS).astype(FLOAT32)
         self.row_values = ("range",)
         if matrix.centred:
-            totals = grid.levels.sum(axis=1) + grid.offsets * grid.levels.shape[1]
+            totals = levels.sum(axis=1) + offsets * levels.shape[1]
             self.per_column["totals"] = (scales * totals).astype(FLOAT32)
             self.row_values += ("centre",)
             self.traits += ("centred",)
-        if matrix.precision == "uint8":
-            self.per_column["offsets"] = grid.offsets.astype(FLOAT32)
+        if not encoding.symmetric:
+            self.per_column["offsets"] = offsets.astype(FLOAT32)
             self.row_values += ("row_sum",)
 
     def prepare(self, to: Rows, row_values: Address, source: Address) -> list[str]:

@@ -12,7 +12,7 @@ from lstmc.emit.encodings.base import Argument, EncodedMatrix, Output
 from lstmc.emit.loops import Address, Rows
 from lstmc.emit.tiles import MultiplyAdd
 from lstmc.graph import INT32, DType
-from lstmc.ops.fixed_point import FixedMatrix, Narrower
+from lstmc.ops.fixed_point import FixedMatrix, Requantizer
 from lstmc.targets import Target
 
 
@@ -30,21 +30,21 @@ class FixedPoint(EncodedMatrix):
         matrix: FixedMatrix,
         row_type: DType,
         target: Target,
-        requantizer: Narrower | None = None,
+        requantizer: Requantizer | None = None,
         result_type: DType = INT32,
     ) -> None:
         self.name, self.traits = f"fixed_{row_type.name}", (f"to_{result_type.name}",)
         self.multiply_add = MultiplyAdd.of_bytes(target)
         self.headers = target.dot.header, target.isa.integer_header, "lstmc_fixed_product.h"
         self.weights, self.bias = matrix.levels.astype(np.int8), matrix.bias.astype(INT32)
-        self.per_column = {"factors": matrix.gain.factor.astype(INT32)}
+        self.per_column = {"factors": matrix.multiplier.factor.astype(INT32)}
         self.planes, self.result_type = row_type.itemsize, result_type
         if self.planes > 1:
             self.per_column["totals"] = (128 * matrix.levels.sum(axis=1)).astype(INT32)
         # A multiply-add reads a whole step, which must not reach past the end of a tensor.
         self.prepares = self.planes > 1 or self.weights.shape[1] % self.multiply_add.step > 0
         self._requantizing = asdict(requantizer) if requantizer else {}
-        constants = {"gain_shift": matrix.gain.shift, **self._requantizing}
+        constants = {"gain_shift": matrix.multiplier.shift, **self._requantizing}
         self.constants = [Argument(f"int {name}", value) for name, value in constants.items()]
 
     def prepare(self, to: Rows, row_values: Address, source: Address) -> list[str]:

@@ -45,8 +45,7 @@ class Widened(_FloatArithmetic):
 
     def __init__(self, matrix: Matrix, target: Target) -> None:
         super().__init__(matrix, target)
-        narrow = FLOATS_16["bf16" if matrix.precision == "bf16" else "f16"]
-        self.weights = matrix.weights.astype(narrow.dtype).view(np.uint16)
+        self.weights = matrix.weights.astype(FLOATS_16[matrix.precision].dtype).view(np.uint16)
 
     def load(self, weights: Address) -> str:
         return call(f"lstmc_load_{self.name}", weights)

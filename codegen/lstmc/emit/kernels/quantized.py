@@ -76,12 +76,12 @@ def _arithmetic(layer: ArithmeticLayer, settings: Settings) -> Kernel:
     if attributes.kind == "multiply":
         terms = [_combined("lstmc_ints_multiply", terms)]
     scaled = [
-        f"lstmc_ints_gain({term}, {gain.factor}, {gain.shift})"
-        for term, gain in zip(terms, fixed.gains, strict=True)
+        f"lstmc_ints_gain({term}, {multiplier.factor}, {multiplier.shift})"
+        for term, multiplier in zip(terms, fixed.multipliers, strict=True)
     ]
     total = _combined("lstmc_ints_add", scaled)
-    narrowing = ", ".join(map(str, astuple(fixed.narrower)))
-    return _kernel(layer, f"lstmc_ints_narrow({total}, {narrowing})", {}, settings.target)
+    requantizing = ", ".join(map(str, astuple(fixed.requantizer)))
+    return _kernel(layer, f"lstmc_ints_narrow({total}, {requantizing})", {}, settings.target)
 
 
 def _activation(layer: Layer[Any], _: Settings) -> Kernel:

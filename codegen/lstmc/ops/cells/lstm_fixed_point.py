@@ -20,7 +20,7 @@ from lstmc.ops.cells.lstm import (
     Lstm,
     LstmScales,
 )
-from lstmc.ops.fixed_point import INT32_LIMIT, FixedMatrix, Gain, Narrower, shift_rounding
+from lstmc.ops.fixed_point import INT32_LIMIT, FixedMatrix, Multiplier, Requantizer, shift_rounding
 from lstmc.ops.recurrence import States
 from lstmc.ops.recurrent import FixedCell
 
@@ -52,14 +52,14 @@ class FixedLstm(FixedCell):
         limits = dict(zip(GATES, scales.sum_limits or (math.inf,) * 4, strict=True))
         self.limits = {gate: round(min(limits[gate] / unit, INT32_LIMIT)) for gate in cell.gates}
         self.gate_limit = round(min((attributes.gate_clip or math.inf) * _ONE, 2**29))
-        self.new_cell = Narrower.of(scales.cell, 15, _clip(attributes.cell_clip))
+        self.new_cell = Requantizer.of(scales.cell, 15, _clip(attributes.cell_clip))
         hidden = scales.hidden if cell.projected else scales.output
         guard = min(max(29 + math.floor(math.log2(hidden.scale)), 0), 29)
-        self.to_hidden = Gain.of(min(2.0 ** (guard - 30) / hidden.scale, 0.5))
-        self.hidden = Narrower.of(hidden, guard)
+        self.to_hidden = Multiplier.of(min(2.0 ** (guard - 30) / hidden.scale, 0.5))
+        self.hidden = Requantizer.of(hidden, guard)
         if cell.projected:
             bias = layer.constant("projection_bias") if layer.has("projection_bias") else 0
-            self.projection, self.projected = fixed_point.narrowed_matrix(
+            self.projection, self.projected = fixed_point.requantized_matrix(
                 layer.constant("projection_weights"),
                 bias,
                 hidden,
@@ -94,7 +94,7 @@ class FixedLstm(FixedCell):
             gate: cell.layer.constant(PEEPHOLES[gate]).astype(np.float64) * scales.cell.scale / unit
             for gate in cell.peepholes
         }
-        self.peepholes = {gate: Gain.of(ratio) for gate, ratio in ratios.items()}
+        self.peepholes = {gate: Multiplier.of(ratio) for gate, ratio in ratios.items()}
         peeped = max((float(np.abs(ratio).max()) * 2**16 for ratio in ratios.values()), default=0)
         self.bound = self.input.bound + self.recurrent.bound + peeped
 

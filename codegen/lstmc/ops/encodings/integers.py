@@ -1,4 +1,4 @@
-"""Weights as small integers, with a scale for each output."""
+"""Weights as small integers, with a scale for each output, taken from those that they carry."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

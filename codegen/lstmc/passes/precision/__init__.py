@@ -20,9 +20,9 @@ from lstmc.passes.precision.narrowing import MATRICES, Narrowing, is_kept
 from lstmc.passes.weights import fold_into_weights
 from lstmc.targets import Target
 
-__all__ = ["Precision", "Reduction", "Streams", "fold_for_float"]
+__all__ = ["PrecisionOption", "Reduction", "Streams", "fold_for_float"]
 
-Precision: TypeAlias = Literal["f32", "f16", "bf16", "int8", "int16"]
+PrecisionOption: TypeAlias = Literal["f32", "f16", "bf16", "int8", "int16"]
 _BOUNDARIES = ("quantize", "dequantize", "scan")
 
 
@@ -31,7 +31,7 @@ class Reduction:
     """The user's choice of precision. `ranges` come from `prepare`, and mean integers only."""
 
     target: Target
-    precision: Precision = "f32"
+    precision: PrecisionOption = "f32"
     keep_float: Collection[str] = ()
     ranges: Ranges | None = field(default=None, repr=False)
     # The scales and shifts that are in the graph for the precision's sake alone.

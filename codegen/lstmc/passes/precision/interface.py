@@ -125,12 +125,13 @@ def interface_scales(graph: Graph, *, of_floats: bool) -> dict[str, Scale]:
     entering, leaving = ("quantize", "dequantize") if of_floats else ("dequantize", "quantize")
     converters = {name: (graph.consumers[name], entering) for name in graph.arguments}
     for name in graph.outputs:
-        readers = graph.consumers[name] if of_floats else []
-        converters[name] = [*filter(None, [graph.producers.get(name)]), *readers], leaving
+        writers = [graph.producers[name]] if name in graph.producers else []
+        converters[name] = (writers + graph.consumers[name] if of_floats else writers), leaving
     kept = {state.source for state in graph.state.values()} | (graph.arguments.keys() & graph.roots)
-    scales = {
-        name: scale_of(bind(nodes[0], graph.types, graph.constants))
-        for name, (nodes, op) in converters.items()
-        if len(nodes) == 1 and nodes[0].op == op and not (of_floats and name in kept)
-    }
-    return {name: scale for name, scale in scales.items() if scale}
+    scales = {}
+    for name, (nodes, op) in converters.items():
+        if [node.op for node in nodes] != [op] or (of_floats and name in kept):
+            continue
+        if scale := scale_of(bind(nodes[0], graph.types, graph.constants)):
+            scales[name] = scale
+    return scales
