@@ -12,7 +12,7 @@ import lstmc
 from lstmc.graph import Weights
 from lstmc.ops import OPERATIONS
 from lstmc.ops.activations import FUNCTIONS
-from lstmc.ops.encodings.integers import real_weights
+from lstmc.ops.encodings.integers import INT8, real_weights
 from lstmc.readers.graph_format import translation
 from lstmc.readers.graph_format.operations import SIGNATURES
 from tests.passes.sketch import Sketch
@@ -112,3 +112,10 @@ def test_bytes_are_saved_as_floats_and_come_back_as_bytes(tmp_path, zero_point, 
     sources = generated(model, tmp_path / "a")
     assert len(set(re.findall(r"const int8_t (\w+)", sources["m_weights.c"]))) == 2
     assert generated(lstmc.load(tmp_path / "m.json"), tmp_path / "b") == sources
+
+
+def test_matrices_that_shared_a_scale_can_be_joined():
+    net = Network()
+    halves = [np.array([[1, top]], np.float32) * 0.01 for top in (120, 80)]
+    y = net.apply("concat", {"inputs": list(map(net.constant, halves))}, axis=1)
+    assert INT8.holds(np.hstack(list(net.model(y)._graph.constants.values())))

@@ -49,7 +49,9 @@ def _row_scales(rows: Array) -> Array | None:
         count = next((count for count in likely if _are_whole(count * shares)), None)
         if count is None:
             return None
-        scales[index] = extents[index] / count
+        # The coarsest scale is the likeliest to be that of a matrix which a pass joins to this one.
+        common = np.gcd.reduce(np.rint(count * shares).astype(int))
+        scales[index] = extents[index] / count * common
     return scales
 
 
