@@ -231,11 +231,13 @@ class Code:
             self._network = reduced = reduction.apply(simple)
             scales = interface_scales(exact, of_floats=False)
             scales |= interface_scales(reduced, of_floats=True) if samples else {}
-            packed = pack(reduced, optimize=settings.optimize)
+            forms = pack(reduced, optimize=settings.optimize)
+            self._whole_window = forms[0]
             pairs = in_place_pairs(exact, simple)
             channels = channel_scales(reduced) if samples else {}
             settings = replace(settings, scales=scales, channel_scales=channels)
-            self._program = Program(packed, settings, pairs)
+            programs = [Program(form, settings, pairs) for form in forms]
+            self._program = min(programs, key=lambda program: program.context_bytes)
         self._references = References(
             exact,
             simple,

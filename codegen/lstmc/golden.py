@@ -29,7 +29,7 @@ def evaluate_layer(
         for port, names in layer.node.inputs.items()
     }
     if layer.node.body is not None:
-        values["body"] = GoldenModel(layer.body, inner or evaluate_layer)
+        values["bodies"] = [GoldenModel(g, inner or evaluate_layer) for g in layer.node.bodies]
     # Infinities and NaN are values like any other, in C too.
     with np.errstate(all="ignore"):
         results = OPERATIONS[layer.node.op].evaluate(layer, values)

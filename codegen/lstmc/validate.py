@@ -55,7 +55,7 @@ def validate(graph: Graph) -> Graph:
 
 def _with_valid_body(node: Node) -> Node:
     try:
-        return node if node.body is None else replace(node, body=validate(node.body))
+        return node.with_bodies(validate)
     except ModelError as error:
         raise ModelError(
             replace(fault, node=f"{node.name}/{fault.node}")

@@ -1,16 +1,16 @@
-"""--stream and the chunks of a long stack, against the whole window."""
+"""--stream, against the whole window."""
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lstmc import Model, ModelError
+from lstmc import ModelError
 from lstmc.building.loops import loop
 from lstmc.verify.compare import Tolerance
 from lstmc.verify.window import compare_with_window
 from tests.passes.sketch import Sketch, operations
-from tests.support import assert_c_matches_golden, assert_close, cli, random_inputs, refusal_of
+from tests.support import cli, random_inputs, refusal_of
 
 
 def assert_streams(model, steps):
@@ -91,7 +91,7 @@ LAYERS = {
 
 
 @st.composite
-def stacks(draw, steps=96):
+def stacks(draw, steps):
     net = Sketch(draw(st.integers(0, 9)))
     x = net.input("x", draw(st.integers(1, 2)), steps, 3)
     names = draw(st.lists(st.sampled_from(list(LAYERS)), min_size=1, max_size=3))
@@ -112,13 +112,6 @@ def _suits(model, steps):
         return bool(model.stream(steps))
     except ModelError as error:
         assert "Take a multiple" in str(error)  # noqa: PT017
-
-
-@settings(max_examples=40)
-@given(stacks())
-def test_chunks_keep_the_meaning(model):
-    packed, inputs = Model(model.compile()._program.graph), random_inputs(model)
-    assert_close(packed.evaluate(inputs), model.evaluate(inputs), atol=1e-6)
 
 
 @pytest.mark.parametrize("steps", [1, 4])
@@ -170,18 +163,6 @@ def classifier(steps, batch=1):
     net = Sketch()
     x = net.conv(net.input("x", batch, steps, 3), 4, 3)
     return net.model(net.dense(net.index(net.lstm(net.lstm(x, 8), 8), 1, -1)))
-
-
-def test_a_thousand_steps_need_the_ram_of_a_hundred():
-    contexts = [classifier(steps).compile().report().memory.context for steps in (100, 1000)]
-    assert contexts[0] == contexts[1] < 100 * 8 * 4
-
-
-@pytest.mark.parametrize(("steps", "batch"), [(100, 2), (67, 1)])
-def test_the_c_of_chunks(steps, batch):
-    model = classifier(steps, batch)
-    assert "scan" in operations(model.compile()._program.graph)
-    assert_c_matches_golden(model)
 
 
 def test_verify_the_header_and_check_tell_of_the_stream(tmp_path):

@@ -42,124 +42,21 @@ extern LSTMC_HIDDEN const float bytes_w_dense_totals[4];
 
 /* Where each array starts in the scratch of its type. Those that never live together overlap. */
 enum {
+    bytes_at_chunks_of_time_scratch_float32 = 0,
+    bytes_at_chunks_of_time_scratch_int8 = 0,
     bytes_at_lstm_output = 128,
     bytes_at_lstm_gates = 0,
     bytes_at_lstm_int8_rows = 0,
-    bytes_at_lstm_row_values = 176,
-    bytes_at_lstm_output_state = 184,
-    bytes_at_lstm_cell_state = 192,
+    bytes_at_lstm_row_values = 160,
     bytes_at_dense_int8_rows = 0,
     bytes_at_dense_row_values = 0,
+    bytes_at_lstm_closing_output = 128,
+    bytes_at_lstm_closing_gates = 0,
+    bytes_at_lstm_closing_int8_rows = 0,
+    bytes_at_lstm_closing_row_values = 144,
+    bytes_at_dense_closing_int8_rows = 0,
+    bytes_at_dense_closing_row_values = 0,
 };
-
-#ifndef LSTMC_INT8_TILE_2X16_CENTRED
-#define LSTMC_INT8_TILE_2X16_CENTRED
-/* A tile of 2 x 16 results: start + x * weights. */
-LSTMC_INLINE void lstmc_int8_tile_2x16_centred(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
-    const int8_t *x, ptrdiff_t x_stride, ptrdiff_t x_depth, const int8_t *weights, const float *scales, const float *totals,
-    const float *row_values)
-{
-    const int8_t *w = weights;
-    LSTMC_OPAQUE(w);
-    lstmc_int8_vec sum0_0 = lstmc_int8_zero();
-    lstmc_int8_vec sum0_1 = lstmc_int8_zero();
-    lstmc_int8_vec sum0_2 = lstmc_int8_zero();
-    lstmc_int8_vec sum0_3 = lstmc_int8_zero();
-    lstmc_int8_vec sum1_0 = lstmc_int8_zero();
-    lstmc_int8_vec sum1_1 = lstmc_int8_zero();
-    lstmc_int8_vec sum1_2 = lstmc_int8_zero();
-    lstmc_int8_vec sum1_3 = lstmc_int8_zero();
-
-    for (ptrdiff_t k = 0; k < x_depth - x_depth % 16; k += 16) {
-        const lstmc_int8_quad x0 = lstmc_int8_load_quad(x + k);
-        const lstmc_int8_quad x1 = lstmc_int8_load_quad(x + k + x_stride);
-        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w, x0, 0);
-        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w, x1, 0);
-        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 16, x0, 0);
-        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 16, x1, 0);
-        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 32, x0, 0);
-        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 32, x1, 0);
-        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 48, x0, 0);
-        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 48, x1, 0);
-        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 64, x0, 1);
-        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 64, x1, 1);
-        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 80, x0, 1);
-        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 80, x1, 1);
-        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 96, x0, 1);
-        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 96, x1, 1);
-        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 112, x0, 1);
-        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 112, x1, 1);
-        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 128, x0, 2);
-        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 128, x1, 2);
-        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 144, x0, 2);
-        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 144, x1, 2);
-        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 160, x0, 2);
-        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 160, x1, 2);
-        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 176, x0, 2);
-        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 176, x1, 2);
-        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 192, x0, 3);
-        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 192, x1, 3);
-        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 208, x0, 3);
-        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 208, x1, 3);
-        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 224, x0, 3);
-        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 224, x1, 3);
-        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 240, x0, 3);
-        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 240, x1, 3);
-        w += 256;
-    }
-    for (ptrdiff_t k = x_depth - x_depth % 16; k < x_depth; k += 4) {
-        sum0_0 = lstmc_int8_fma(sum0_0, w, x + k);
-        sum1_0 = lstmc_int8_fma(sum1_0, w, x + k + x_stride);
-        sum0_1 = lstmc_int8_fma(sum0_1, w + 16, x + k);
-        sum1_1 = lstmc_int8_fma(sum1_1, w + 16, x + k + x_stride);
-        sum0_2 = lstmc_int8_fma(sum0_2, w + 32, x + k);
-        sum1_2 = lstmc_int8_fma(sum1_2, w + 32, x + k + x_stride);
-        sum0_3 = lstmc_int8_fma(sum0_3, w + 48, x + k);
-        sum1_3 = lstmc_int8_fma(sum1_3, w + 48, x + k + x_stride);
-        w += 64;
-    }
-
-    LSTMC_OPAQUE(start);
-    LSTMC_OPAQUE(scales);
-    LSTMC_OPAQUE(totals);
-    const float range0 = row_values[0];
-    const float centre0 = row_values[1];
-    const float range1 = row_values[2];
-    const float centre1 = row_values[3];
-    lstmc_vec y0_0 = lstmc_int8_widen(sum0_0);
-    y0_0 = lstmc_multiply(y0_0, lstmc_load(scales));
-    y0_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0), y0_0, range0);
-    lstmc_store(result, y0_0);
-    lstmc_vec y0_1 = lstmc_int8_widen(sum0_1);
-    y0_1 = lstmc_multiply(y0_1, lstmc_load(scales + 4));
-    y0_1 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre0), y0_1, range0);
-    lstmc_store(result + 4, y0_1);
-    lstmc_vec y0_2 = lstmc_int8_widen(sum0_2);
-    y0_2 = lstmc_multiply(y0_2, lstmc_load(scales + 8));
-    y0_2 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre0), y0_2, range0);
-    lstmc_store(result + 8, y0_2);
-    lstmc_vec y0_3 = lstmc_int8_widen(sum0_3);
-    y0_3 = lstmc_multiply(y0_3, lstmc_load(scales + 12));
-    y0_3 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre0), y0_3, range0);
-    lstmc_store(result + 12, y0_3);
-    lstmc_vec y1_0 = lstmc_int8_widen(sum1_0);
-    y1_0 = lstmc_multiply(y1_0, lstmc_load(scales));
-    y1_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride), lstmc_load(totals), centre1), y1_0, range1);
-    lstmc_store(result + result_stride, y1_0);
-    lstmc_vec y1_1 = lstmc_int8_widen(sum1_1);
-    y1_1 = lstmc_multiply(y1_1, lstmc_load(scales + 4));
-    y1_1 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 4), lstmc_load(totals + 4), centre1), y1_1, range1);
-    lstmc_store(result + result_stride + 4, y1_1);
-    lstmc_vec y1_2 = lstmc_int8_widen(sum1_2);
-    y1_2 = lstmc_multiply(y1_2, lstmc_load(scales + 8));
-    y1_2 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 8), lstmc_load(totals + 8), centre1), y1_2, range1);
-    lstmc_store(result + result_stride + 8, y1_2);
-    lstmc_vec y1_3 = lstmc_int8_widen(sum1_3);
-    y1_3 = lstmc_multiply(y1_3, lstmc_load(scales + 12));
-    y1_3 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 12), lstmc_load(totals + 12), centre1), y1_3, range1);
-    lstmc_store(result + result_stride + 12, y1_3);
-}
-#endif
 
 #ifndef LSTMC_INT8_TILE_4X16_CENTRED
 #define LSTMC_INT8_TILE_4X16_CENTRED
@@ -459,10 +356,10 @@ LSTMC_INLINE void lstmc_int8_tile_1x32(float *result, const float *start, const 
 }
 #endif
 
-#ifndef LSTMC_INT8_TILE_6X4_CENTRED
-#define LSTMC_INT8_TILE_6X4_CENTRED
-/* A tile of 6 x 4 results: start + x * weights. */
-LSTMC_INLINE void lstmc_int8_tile_6x4_centred(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
+#ifndef LSTMC_INT8_TILE_4X4_CENTRED
+#define LSTMC_INT8_TILE_4X4_CENTRED
+/* A tile of 4 x 4 results: start + x * weights. */
+LSTMC_INLINE void lstmc_int8_tile_4x4_centred(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
     const int8_t *x, ptrdiff_t x_stride, ptrdiff_t x_depth, const int8_t *weights, const float *scales, const float *totals,
     const float *row_values)
 {
@@ -472,40 +369,28 @@ LSTMC_INLINE void lstmc_int8_tile_6x4_centred(float *result, ptrdiff_t result_st
     lstmc_int8_vec sum1_0 = lstmc_int8_zero();
     lstmc_int8_vec sum2_0 = lstmc_int8_zero();
     lstmc_int8_vec sum3_0 = lstmc_int8_zero();
-    lstmc_int8_vec sum4_0 = lstmc_int8_zero();
-    lstmc_int8_vec sum5_0 = lstmc_int8_zero();
 
     for (ptrdiff_t k = 0; k < x_depth - x_depth % 16; k += 16) {
         const lstmc_int8_quad x0 = lstmc_int8_load_quad(x + k);
         const lstmc_int8_quad x1 = lstmc_int8_load_quad(x + k + x_stride);
         const lstmc_int8_quad x2 = lstmc_int8_load_quad(x + k + x_stride * 2);
         const lstmc_int8_quad x3 = lstmc_int8_load_quad(x + k + x_stride * 3);
-        const lstmc_int8_quad x4 = lstmc_int8_load_quad(x + k + x_stride * 4);
-        const lstmc_int8_quad x5 = lstmc_int8_load_quad(x + k + x_stride * 5);
         sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w, x0, 0);
         sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w, x1, 0);
         sum2_0 = LSTMC_INT8_FMA_QUAD(sum2_0, w, x2, 0);
         sum3_0 = LSTMC_INT8_FMA_QUAD(sum3_0, w, x3, 0);
-        sum4_0 = LSTMC_INT8_FMA_QUAD(sum4_0, w, x4, 0);
-        sum5_0 = LSTMC_INT8_FMA_QUAD(sum5_0, w, x5, 0);
         sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 16, x0, 1);
         sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 16, x1, 1);
         sum2_0 = LSTMC_INT8_FMA_QUAD(sum2_0, w + 16, x2, 1);
         sum3_0 = LSTMC_INT8_FMA_QUAD(sum3_0, w + 16, x3, 1);
-        sum4_0 = LSTMC_INT8_FMA_QUAD(sum4_0, w + 16, x4, 1);
-        sum5_0 = LSTMC_INT8_FMA_QUAD(sum5_0, w + 16, x5, 1);
         sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 32, x0, 2);
         sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 32, x1, 2);
         sum2_0 = LSTMC_INT8_FMA_QUAD(sum2_0, w + 32, x2, 2);
         sum3_0 = LSTMC_INT8_FMA_QUAD(sum3_0, w + 32, x3, 2);
-        sum4_0 = LSTMC_INT8_FMA_QUAD(sum4_0, w + 32, x4, 2);
-        sum5_0 = LSTMC_INT8_FMA_QUAD(sum5_0, w + 32, x5, 2);
         sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 48, x0, 3);
         sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 48, x1, 3);
         sum2_0 = LSTMC_INT8_FMA_QUAD(sum2_0, w + 48, x2, 3);
         sum3_0 = LSTMC_INT8_FMA_QUAD(sum3_0, w + 48, x3, 3);
-        sum4_0 = LSTMC_INT8_FMA_QUAD(sum4_0, w + 48, x4, 3);
-        sum5_0 = LSTMC_INT8_FMA_QUAD(sum5_0, w + 48, x5, 3);
         w += 64;
     }
     for (ptrdiff_t k = x_depth - x_depth % 16; k < x_depth; k += 4) {
@@ -513,8 +398,6 @@ LSTMC_INLINE void lstmc_int8_tile_6x4_centred(float *result, ptrdiff_t result_st
         sum1_0 = lstmc_int8_fma(sum1_0, w, x + k + x_stride);
         sum2_0 = lstmc_int8_fma(sum2_0, w, x + k + x_stride * 2);
         sum3_0 = lstmc_int8_fma(sum3_0, w, x + k + x_stride * 3);
-        sum4_0 = lstmc_int8_fma(sum4_0, w, x + k + x_stride * 4);
-        sum5_0 = lstmc_int8_fma(sum5_0, w, x + k + x_stride * 5);
         w += 16;
     }
 
@@ -529,10 +412,6 @@ LSTMC_INLINE void lstmc_int8_tile_6x4_centred(float *result, ptrdiff_t result_st
     const float centre2 = row_values[5];
     const float range3 = row_values[6];
     const float centre3 = row_values[7];
-    const float range4 = row_values[8];
-    const float centre4 = row_values[9];
-    const float range5 = row_values[10];
-    const float centre5 = row_values[11];
     lstmc_vec y0_0 = lstmc_int8_widen(sum0_0);
     y0_0 = lstmc_multiply(y0_0, lstmc_load(scales));
     y0_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0), y0_0, range0);
@@ -549,20 +428,170 @@ LSTMC_INLINE void lstmc_int8_tile_6x4_centred(float *result, ptrdiff_t result_st
     y3_0 = lstmc_multiply(y3_0, lstmc_load(scales));
     y3_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride * 3), lstmc_load(totals), centre3), y3_0, range3);
     lstmc_store(result + result_stride * 3, y3_0);
-    lstmc_vec y4_0 = lstmc_int8_widen(sum4_0);
-    y4_0 = lstmc_multiply(y4_0, lstmc_load(scales));
-    y4_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride * 4), lstmc_load(totals), centre4), y4_0, range4);
-    lstmc_store(result + result_stride * 4, y4_0);
-    lstmc_vec y5_0 = lstmc_int8_widen(sum5_0);
-    y5_0 = lstmc_multiply(y5_0, lstmc_load(scales));
-    y5_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride * 5), lstmc_load(totals), centre5), y5_0, range5);
-    lstmc_store(result + result_stride * 5, y5_0);
 }
 #endif
 
-/* lstm: LSTM, inputs 8, cells 8, steps 6, batch 1 */
-LSTMC_LAYER void bytes_lstm(const float *input, float *output, float *gates, int8_t *int8_rows, float *row_values, float *output_state,
-    float *cell_state)
+#ifndef LSTMC_INT8_TILE_2X16_CENTRED
+#define LSTMC_INT8_TILE_2X16_CENTRED
+/* A tile of 2 x 16 results: start + x * weights. */
+LSTMC_INLINE void lstmc_int8_tile_2x16_centred(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
+    const int8_t *x, ptrdiff_t x_stride, ptrdiff_t x_depth, const int8_t *weights, const float *scales, const float *totals,
+    const float *row_values)
+{
+    const int8_t *w = weights;
+    LSTMC_OPAQUE(w);
+    lstmc_int8_vec sum0_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_1 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_2 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_3 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_1 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_2 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_3 = lstmc_int8_zero();
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 16; k += 16) {
+        const lstmc_int8_quad x0 = lstmc_int8_load_quad(x + k);
+        const lstmc_int8_quad x1 = lstmc_int8_load_quad(x + k + x_stride);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w, x0, 0);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w, x1, 0);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 16, x0, 0);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 16, x1, 0);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 32, x0, 0);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 32, x1, 0);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 48, x0, 0);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 48, x1, 0);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 64, x0, 1);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 64, x1, 1);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 80, x0, 1);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 80, x1, 1);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 96, x0, 1);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 96, x1, 1);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 112, x0, 1);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 112, x1, 1);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 128, x0, 2);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 128, x1, 2);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 144, x0, 2);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 144, x1, 2);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 160, x0, 2);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 160, x1, 2);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 176, x0, 2);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 176, x1, 2);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 192, x0, 3);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 192, x1, 3);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 208, x0, 3);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 208, x1, 3);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 224, x0, 3);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 224, x1, 3);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 240, x0, 3);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 240, x1, 3);
+        w += 256;
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 16; k < x_depth; k += 4) {
+        sum0_0 = lstmc_int8_fma(sum0_0, w, x + k);
+        sum1_0 = lstmc_int8_fma(sum1_0, w, x + k + x_stride);
+        sum0_1 = lstmc_int8_fma(sum0_1, w + 16, x + k);
+        sum1_1 = lstmc_int8_fma(sum1_1, w + 16, x + k + x_stride);
+        sum0_2 = lstmc_int8_fma(sum0_2, w + 32, x + k);
+        sum1_2 = lstmc_int8_fma(sum1_2, w + 32, x + k + x_stride);
+        sum0_3 = lstmc_int8_fma(sum0_3, w + 48, x + k);
+        sum1_3 = lstmc_int8_fma(sum1_3, w + 48, x + k + x_stride);
+        w += 64;
+    }
+
+    LSTMC_OPAQUE(start);
+    LSTMC_OPAQUE(scales);
+    LSTMC_OPAQUE(totals);
+    const float range0 = row_values[0];
+    const float centre0 = row_values[1];
+    const float range1 = row_values[2];
+    const float centre1 = row_values[3];
+    lstmc_vec y0_0 = lstmc_int8_widen(sum0_0);
+    y0_0 = lstmc_multiply(y0_0, lstmc_load(scales));
+    y0_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0), y0_0, range0);
+    lstmc_store(result, y0_0);
+    lstmc_vec y0_1 = lstmc_int8_widen(sum0_1);
+    y0_1 = lstmc_multiply(y0_1, lstmc_load(scales + 4));
+    y0_1 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre0), y0_1, range0);
+    lstmc_store(result + 4, y0_1);
+    lstmc_vec y0_2 = lstmc_int8_widen(sum0_2);
+    y0_2 = lstmc_multiply(y0_2, lstmc_load(scales + 8));
+    y0_2 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre0), y0_2, range0);
+    lstmc_store(result + 8, y0_2);
+    lstmc_vec y0_3 = lstmc_int8_widen(sum0_3);
+    y0_3 = lstmc_multiply(y0_3, lstmc_load(scales + 12));
+    y0_3 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre0), y0_3, range0);
+    lstmc_store(result + 12, y0_3);
+    lstmc_vec y1_0 = lstmc_int8_widen(sum1_0);
+    y1_0 = lstmc_multiply(y1_0, lstmc_load(scales));
+    y1_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride), lstmc_load(totals), centre1), y1_0, range1);
+    lstmc_store(result + result_stride, y1_0);
+    lstmc_vec y1_1 = lstmc_int8_widen(sum1_1);
+    y1_1 = lstmc_multiply(y1_1, lstmc_load(scales + 4));
+    y1_1 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 4), lstmc_load(totals + 4), centre1), y1_1, range1);
+    lstmc_store(result + result_stride + 4, y1_1);
+    lstmc_vec y1_2 = lstmc_int8_widen(sum1_2);
+    y1_2 = lstmc_multiply(y1_2, lstmc_load(scales + 8));
+    y1_2 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 8), lstmc_load(totals + 8), centre1), y1_2, range1);
+    lstmc_store(result + result_stride + 8, y1_2);
+    lstmc_vec y1_3 = lstmc_int8_widen(sum1_3);
+    y1_3 = lstmc_multiply(y1_3, lstmc_load(scales + 12));
+    y1_3 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 12), lstmc_load(totals + 12), centre1), y1_3, range1);
+    lstmc_store(result + result_stride + 12, y1_3);
+}
+#endif
+
+#ifndef LSTMC_INT8_TILE_2X4_CENTRED
+#define LSTMC_INT8_TILE_2X4_CENTRED
+/* A tile of 2 x 4 results: start + x * weights. */
+LSTMC_INLINE void lstmc_int8_tile_2x4_centred(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
+    const int8_t *x, ptrdiff_t x_stride, ptrdiff_t x_depth, const int8_t *weights, const float *scales, const float *totals,
+    const float *row_values)
+{
+    const int8_t *w = weights;
+    LSTMC_OPAQUE(w);
+    lstmc_int8_vec sum0_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_0 = lstmc_int8_zero();
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 16; k += 16) {
+        const lstmc_int8_quad x0 = lstmc_int8_load_quad(x + k);
+        const lstmc_int8_quad x1 = lstmc_int8_load_quad(x + k + x_stride);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w, x0, 0);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w, x1, 0);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 16, x0, 1);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 16, x1, 1);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 32, x0, 2);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 32, x1, 2);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 48, x0, 3);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 48, x1, 3);
+        w += 64;
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 16; k < x_depth; k += 4) {
+        sum0_0 = lstmc_int8_fma(sum0_0, w, x + k);
+        sum1_0 = lstmc_int8_fma(sum1_0, w, x + k + x_stride);
+        w += 16;
+    }
+
+    LSTMC_OPAQUE(start);
+    LSTMC_OPAQUE(scales);
+    LSTMC_OPAQUE(totals);
+    const float range0 = row_values[0];
+    const float centre0 = row_values[1];
+    const float range1 = row_values[2];
+    const float centre1 = row_values[3];
+    lstmc_vec y0_0 = lstmc_int8_widen(sum0_0);
+    y0_0 = lstmc_multiply(y0_0, lstmc_load(scales));
+    y0_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0), y0_0, range0);
+    lstmc_store(result, y0_0);
+    lstmc_vec y1_0 = lstmc_int8_widen(sum1_0);
+    y1_0 = lstmc_multiply(y1_0, lstmc_load(scales));
+    y1_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride), lstmc_load(totals), centre1), y1_0, range1);
+    lstmc_store(result + result_stride, y1_0);
+}
+#endif
+
+/* lstm: LSTM, inputs 8, cells 8, steps 4, batch 1 */
+LSTMC_LAYER void bytes_lstm(const float *input, const float *output_state_in, const float *cell_state_in, float *output,
+    float *output_state, float *cell_state, float *gates, int8_t *int8_rows, float *row_values)
 {
     const int8_t *const input_weights = bytes_w_lstm_input_weights;
     const float *const input_bias = bytes_w_lstm_input_bias;
@@ -571,20 +600,16 @@ LSTMC_LAYER void bytes_lstm(const float *input, float *output, float *gates, int
     const int8_t *const recurrent_weights = bytes_w_lstm_recurrent_weights;
     const float *const recurrent_scales = bytes_w_lstm_recurrent_scales;
 
-    memset(output_state, 0, 8 * sizeof *output_state);
-    memset(cell_state, 0, 8 * sizeof *cell_state);
-    for (ptrdiff_t step = 0; step < 6; step++) {
+    if (output_state != output_state_in) {
+        memcpy(output_state, output_state_in, 8 * sizeof *output_state);
+    }
+    if (cell_state != cell_state_in) {
+        memcpy(cell_state, cell_state_in, 8 * sizeof *cell_state);
+    }
+    for (ptrdiff_t step = 0; step < 4; step++) {
         float *const sums = gates + step % 4 * 32; /* input, forget, cell, output */
         /* The gates' input sums for several steps at once, which share each weight load. */
-        if (step == 4) {
-            for (ptrdiff_t row = 0; row < 2; row++) {
-                lstmc_int8_round_centred_row(int8_rows + row * 8, row_values + row * 2, input + step * 8 + row * 8, 8);
-            }
-            for (ptrdiff_t column = 0; column < 32; column += 16) {
-                lstmc_int8_tile_2x16_centred(sums + column, 32, input_bias + column, 0, int8_rows, 8, 8, input_weights + column * 8,
-                    input_scales + column, input_totals + column, row_values);
-            }
-        } else if (step % 4 == 0) {
+        if (step % 4 == 0) {
             for (ptrdiff_t row = 0; row < 4; row++) {
                 lstmc_int8_round_centred_row(int8_rows + row * 8, row_values + row * 2, input + step * 8 + row * 8, 8);
             }
@@ -617,7 +642,7 @@ LSTMC_LAYER void bytes_lstm(const float *input, float *output, float *gates, int
     }
 }
 
-/* dense: fully connected, 6 x 8 to 4 units */
+/* dense: fully connected, 4 x 8 to 4 units */
 LSTMC_LAYER void bytes_dense(const float *input, float *output, int8_t *int8_rows, float *row_values)
 {
     const int8_t *const weights = bytes_w_dense_weights;
@@ -625,10 +650,97 @@ LSTMC_LAYER void bytes_dense(const float *input, float *output, int8_t *int8_row
     const float *const scales = bytes_w_dense_scales;
     const float *const totals = bytes_w_dense_totals;
 
-    for (ptrdiff_t row = 0; row < 6; row++) {
+    for (ptrdiff_t row = 0; row < 4; row++) {
         lstmc_int8_round_centred_row(int8_rows + row * 8, row_values + row * 2, input + row * 8, 8);
     }
-    lstmc_int8_tile_6x4_centred(output, 4, bias, 0, int8_rows, 8, 8, weights, scales, totals, row_values);
+    lstmc_int8_tile_4x4_centred(output, 4, bias, 0, int8_rows, 8, 8, weights, scales, totals, row_values);
+}
+
+/* lstm: LSTM, inputs 8, cells 8, steps 2, batch 1 */
+LSTMC_LAYER void bytes_lstm_closing(const float *input, const float *output_state_in, const float *cell_state_in, float *output,
+    float *output_state, float *cell_state, float *gates, int8_t *int8_rows, float *row_values)
+{
+    const int8_t *const input_weights = bytes_w_lstm_input_weights;
+    const float *const input_bias = bytes_w_lstm_input_bias;
+    const float *const input_scales = bytes_w_lstm_input_scales;
+    const float *const input_totals = bytes_w_lstm_input_totals;
+    const int8_t *const recurrent_weights = bytes_w_lstm_recurrent_weights;
+    const float *const recurrent_scales = bytes_w_lstm_recurrent_scales;
+
+    if (output_state != output_state_in) {
+        memcpy(output_state, output_state_in, 8 * sizeof *output_state);
+    }
+    if (cell_state != cell_state_in) {
+        memcpy(cell_state, cell_state_in, 8 * sizeof *cell_state);
+    }
+    for (ptrdiff_t step = 0; step < 2; step++) {
+        float *const sums = gates + step % 4 * 32; /* input, forget, cell, output */
+        /* The gates' input sums for several steps at once, which share each weight load. */
+        if (step == 0) {
+            for (ptrdiff_t row = 0; row < 2; row++) {
+                lstmc_int8_round_centred_row(int8_rows + row * 8, row_values + row * 2, input + step * 8 + row * 8, 8);
+            }
+            for (ptrdiff_t column = 0; column < 32; column += 16) {
+                lstmc_int8_tile_2x16_centred(sums + column, 32, input_bias + column, 0, int8_rows, 8, 8, input_weights + column * 8,
+                    input_scales + column, input_totals + column, row_values);
+            }
+        }
+        /* The gates' recurrent sums. */
+        lstmc_int8_round_row(int8_rows, row_values, output_state, 8);
+        lstmc_int8_tile_1x32(sums, sums, int8_rows, 8, recurrent_weights, recurrent_scales, row_values);
+
+        /* The new cell state: c = forget * c + input * cell. */
+        for (ptrdiff_t j = 0; j < 8; j += 4) {
+            const lstmc_vec c0 = lstmc_load(cell_state + j);
+            const lstmc_fraction input_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j));
+            const lstmc_fraction forget_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j + 8));
+            const lstmc_fraction cell_gate0 = lstmc_tanh_fraction(lstmc_load(sums + j + 16));
+            lstmc_store(cell_state + j, lstmc_next_cell(c0, input_gate0, forget_gate0, cell_gate0));
+        }
+
+        /* The output: h = output * tanh(c). */
+        for (ptrdiff_t j = 0; j < 8; j += 4) {
+            const lstmc_vec c0 = lstmc_load(cell_state + j);
+            const lstmc_fraction output_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j + 24));
+            const lstmc_vec h0 = lstmc_cell_output(c0, output_gate0);
+            lstmc_store(output_state + j, h0);
+            lstmc_store(output + step * 8 + j, h0);
+        }
+    }
+}
+
+/* dense: fully connected, 2 x 8 to 4 units */
+LSTMC_LAYER void bytes_dense_closing(const float *input, float *output, int8_t *int8_rows, float *row_values)
+{
+    const int8_t *const weights = bytes_w_dense_weights;
+    const float *const bias = bytes_w_dense_bias;
+    const float *const scales = bytes_w_dense_scales;
+    const float *const totals = bytes_w_dense_totals;
+
+    for (ptrdiff_t row = 0; row < 2; row++) {
+        lstmc_int8_round_centred_row(int8_rows + row * 8, row_values + row * 2, input + row * 8, 8);
+    }
+    lstmc_int8_tile_2x4_centred(output, 4, bias, 0, int8_rows, 8, 8, weights, scales, totals, row_values);
+}
+
+/* chunks of time: 1 passes of 4 steps each */
+LSTMC_LAYER void bytes_chunks_of_time(const float *sequences0, float *stacked0, float *scratch_float32, int8_t *scratch_int8)
+{
+    enum { at_state0 = 168 };
+    enum { at_state1 = 176 };
+    memset(scratch_float32 + at_state0, 0, 8 * sizeof *scratch_float32);
+    memset(scratch_float32 + at_state1, 0, 8 * sizeof *scratch_float32);
+    bytes_lstm(sequences0, scratch_float32 + at_state0, scratch_float32 + at_state1, scratch_float32 + bytes_at_lstm_output,
+        scratch_float32 + at_state0, scratch_float32 + at_state1, scratch_float32 + bytes_at_lstm_gates,
+        scratch_int8 + bytes_at_lstm_int8_rows, scratch_float32 + bytes_at_lstm_row_values);
+    bytes_dense(scratch_float32 + bytes_at_lstm_output, stacked0, scratch_int8 + bytes_at_dense_int8_rows,
+        scratch_float32 + bytes_at_dense_row_values);
+    bytes_lstm_closing(sequences0 + 32, scratch_float32 + at_state0, scratch_float32 + at_state1,
+        scratch_float32 + bytes_at_lstm_closing_output, scratch_float32 + at_state0, scratch_float32 + at_state1,
+        scratch_float32 + bytes_at_lstm_closing_gates, scratch_int8 + bytes_at_lstm_closing_int8_rows,
+        scratch_float32 + bytes_at_lstm_closing_row_values);
+    bytes_dense_closing(scratch_float32 + bytes_at_lstm_closing_output, stacked0 + 16, scratch_int8 + bytes_at_dense_closing_int8_rows,
+        scratch_float32 + bytes_at_dense_closing_row_values);
 }
 
 void bytes_reset(bytes_context *context)
@@ -638,9 +750,6 @@ void bytes_reset(bytes_context *context)
 
 LSTMC_CODE void bytes_run(bytes_context *context, const float *x, float *y0)
 {
-    bytes_lstm(x, context->scratch + bytes_at_lstm_output, context->scratch + bytes_at_lstm_gates,
-        context->scratch_int8 + bytes_at_lstm_int8_rows, context->scratch + bytes_at_lstm_row_values,
-        context->scratch + bytes_at_lstm_output_state, context->scratch + bytes_at_lstm_cell_state);
-    bytes_dense(context->scratch + bytes_at_lstm_output, y0, context->scratch_int8 + bytes_at_dense_int8_rows,
-        context->scratch + bytes_at_dense_row_values);
+    bytes_chunks_of_time(x, y0, context->scratch + bytes_at_chunks_of_time_scratch_float32,
+        context->scratch_int8 + bytes_at_chunks_of_time_scratch_int8);
 }

@@ -26,8 +26,8 @@ extern "C" {
 
 /* All state and scratch. It holds no pointers, so a copy of it is a snapshot of the state. */
 typedef struct bytes_context {
-    float scratch[200]; /* used within a call */
-    int8_t scratch_int8[48]; /* used within a call */
+    float scratch[184]; /* used within a call */
+    int8_t scratch_int8[32]; /* used within a call */
 } bytes_context;
 
 /* Puts the state back to its start. Call it before the first run, and whenever a stream restarts. */

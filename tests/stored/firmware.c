@@ -37,10 +37,11 @@ extern LSTMC_HIDDEN const float firmware_w_dense_bias[4];
 
 /* Where each array starts in the scratch of its type. Those that never live together overlap. */
 enum {
+    firmware_at_chunks_of_time_scratch_float32 = 0,
     firmware_at_lstm_output = 128,
     firmware_at_lstm_gates = 0,
-    firmware_at_lstm_output_state = 176,
-    firmware_at_lstm_cell_state = 184,
+    firmware_at_lstm_closing_output = 128,
+    firmware_at_lstm_closing_gates = 0,
 };
 
 #ifndef LSTMC_F32_TILE_2X11
@@ -605,10 +606,10 @@ LSTMC_INLINE void lstmc_f32_tile_1x16(float *result, const float *start, const f
 }
 #endif
 
-#ifndef LSTMC_F32_TILE_3X4
-#define LSTMC_F32_TILE_3X4
-/* A tile of 3 x 4 results: start + x * weights. */
-LSTMC_INLINE void lstmc_f32_tile_3x4(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride, const float *x,
+#ifndef LSTMC_F32_TILE_4X4
+#define LSTMC_F32_TILE_4X4
+/* A tile of 4 x 4 results: start + x * weights. */
+LSTMC_INLINE void lstmc_f32_tile_4x4(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride, const float *x,
     ptrdiff_t x_stride, ptrdiff_t x_depth, const float *weights)
 {
     const float *w = weights;
@@ -626,77 +627,102 @@ LSTMC_INLINE void lstmc_f32_tile_3x4(float *result, ptrdiff_t result_stride, con
     lstmc_f32_vec sum2_1 = lstmc_load(start + start_stride * 2 + 1);
     lstmc_f32_vec sum2_2 = lstmc_load(start + start_stride * 2 + 2);
     lstmc_f32_vec sum2_3 = lstmc_load(start + start_stride * 2 + 3);
+    lstmc_f32_vec sum3_0 = lstmc_load(start + start_stride * 3);
+    lstmc_f32_vec sum3_1 = lstmc_load(start + start_stride * 3 + 1);
+    lstmc_f32_vec sum3_2 = lstmc_load(start + start_stride * 3 + 2);
+    lstmc_f32_vec sum3_3 = lstmc_load(start + start_stride * 3 + 3);
 
     for (ptrdiff_t k = 0; k < x_depth - x_depth % 4; k += 4) {
         const lstmc_f32_quad x0 = lstmc_f32_load_quad(x + k);
         const lstmc_f32_quad x1 = lstmc_f32_load_quad(x + k + x_stride);
         const lstmc_f32_quad x2 = lstmc_f32_load_quad(x + k + x_stride * 2);
+        const lstmc_f32_quad x3 = lstmc_f32_load_quad(x + k + x_stride * 3);
         const lstmc_burst w0 = lstmc_next_burst(&w);
         sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_from_burst(w0, 0), x0, 0);
         sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_from_burst(w0, 0), x1, 0);
         sum2_0 = LSTMC_F32_FMA_QUAD(sum2_0, lstmc_from_burst(w0, 0), x2, 0);
+        sum3_0 = LSTMC_F32_FMA_QUAD(sum3_0, lstmc_from_burst(w0, 0), x3, 0);
         sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_from_burst(w0, 1), x0, 0);
         sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_from_burst(w0, 1), x1, 0);
         sum2_1 = LSTMC_F32_FMA_QUAD(sum2_1, lstmc_from_burst(w0, 1), x2, 0);
+        sum3_1 = LSTMC_F32_FMA_QUAD(sum3_1, lstmc_from_burst(w0, 1), x3, 0);
         sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_from_burst(w0, 2), x0, 0);
         sum1_2 = LSTMC_F32_FMA_QUAD(sum1_2, lstmc_from_burst(w0, 2), x1, 0);
         sum2_2 = LSTMC_F32_FMA_QUAD(sum2_2, lstmc_from_burst(w0, 2), x2, 0);
+        sum3_2 = LSTMC_F32_FMA_QUAD(sum3_2, lstmc_from_burst(w0, 2), x3, 0);
         sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_from_burst(w0, 3), x0, 0);
         sum1_3 = LSTMC_F32_FMA_QUAD(sum1_3, lstmc_from_burst(w0, 3), x1, 0);
         sum2_3 = LSTMC_F32_FMA_QUAD(sum2_3, lstmc_from_burst(w0, 3), x2, 0);
+        sum3_3 = LSTMC_F32_FMA_QUAD(sum3_3, lstmc_from_burst(w0, 3), x3, 0);
         const lstmc_burst w1 = lstmc_next_burst(&w);
         sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_from_burst(w1, 0), x0, 1);
         sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_from_burst(w1, 0), x1, 1);
         sum2_0 = LSTMC_F32_FMA_QUAD(sum2_0, lstmc_from_burst(w1, 0), x2, 1);
+        sum3_0 = LSTMC_F32_FMA_QUAD(sum3_0, lstmc_from_burst(w1, 0), x3, 1);
         sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_from_burst(w1, 1), x0, 1);
         sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_from_burst(w1, 1), x1, 1);
         sum2_1 = LSTMC_F32_FMA_QUAD(sum2_1, lstmc_from_burst(w1, 1), x2, 1);
+        sum3_1 = LSTMC_F32_FMA_QUAD(sum3_1, lstmc_from_burst(w1, 1), x3, 1);
         sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_from_burst(w1, 2), x0, 1);
         sum1_2 = LSTMC_F32_FMA_QUAD(sum1_2, lstmc_from_burst(w1, 2), x1, 1);
         sum2_2 = LSTMC_F32_FMA_QUAD(sum2_2, lstmc_from_burst(w1, 2), x2, 1);
+        sum3_2 = LSTMC_F32_FMA_QUAD(sum3_2, lstmc_from_burst(w1, 2), x3, 1);
         sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_from_burst(w1, 3), x0, 1);
         sum1_3 = LSTMC_F32_FMA_QUAD(sum1_3, lstmc_from_burst(w1, 3), x1, 1);
         sum2_3 = LSTMC_F32_FMA_QUAD(sum2_3, lstmc_from_burst(w1, 3), x2, 1);
+        sum3_3 = LSTMC_F32_FMA_QUAD(sum3_3, lstmc_from_burst(w1, 3), x3, 1);
         const lstmc_burst w2 = lstmc_next_burst(&w);
         sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_from_burst(w2, 0), x0, 2);
         sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_from_burst(w2, 0), x1, 2);
         sum2_0 = LSTMC_F32_FMA_QUAD(sum2_0, lstmc_from_burst(w2, 0), x2, 2);
+        sum3_0 = LSTMC_F32_FMA_QUAD(sum3_0, lstmc_from_burst(w2, 0), x3, 2);
         sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_from_burst(w2, 1), x0, 2);
         sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_from_burst(w2, 1), x1, 2);
         sum2_1 = LSTMC_F32_FMA_QUAD(sum2_1, lstmc_from_burst(w2, 1), x2, 2);
+        sum3_1 = LSTMC_F32_FMA_QUAD(sum3_1, lstmc_from_burst(w2, 1), x3, 2);
         sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_from_burst(w2, 2), x0, 2);
         sum1_2 = LSTMC_F32_FMA_QUAD(sum1_2, lstmc_from_burst(w2, 2), x1, 2);
         sum2_2 = LSTMC_F32_FMA_QUAD(sum2_2, lstmc_from_burst(w2, 2), x2, 2);
+        sum3_2 = LSTMC_F32_FMA_QUAD(sum3_2, lstmc_from_burst(w2, 2), x3, 2);
         sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_from_burst(w2, 3), x0, 2);
         sum1_3 = LSTMC_F32_FMA_QUAD(sum1_3, lstmc_from_burst(w2, 3), x1, 2);
         sum2_3 = LSTMC_F32_FMA_QUAD(sum2_3, lstmc_from_burst(w2, 3), x2, 2);
+        sum3_3 = LSTMC_F32_FMA_QUAD(sum3_3, lstmc_from_burst(w2, 3), x3, 2);
         const lstmc_burst w3 = lstmc_next_burst(&w);
         sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_from_burst(w3, 0), x0, 3);
         sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_from_burst(w3, 0), x1, 3);
         sum2_0 = LSTMC_F32_FMA_QUAD(sum2_0, lstmc_from_burst(w3, 0), x2, 3);
+        sum3_0 = LSTMC_F32_FMA_QUAD(sum3_0, lstmc_from_burst(w3, 0), x3, 3);
         sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_from_burst(w3, 1), x0, 3);
         sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_from_burst(w3, 1), x1, 3);
         sum2_1 = LSTMC_F32_FMA_QUAD(sum2_1, lstmc_from_burst(w3, 1), x2, 3);
+        sum3_1 = LSTMC_F32_FMA_QUAD(sum3_1, lstmc_from_burst(w3, 1), x3, 3);
         sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_from_burst(w3, 2), x0, 3);
         sum1_2 = LSTMC_F32_FMA_QUAD(sum1_2, lstmc_from_burst(w3, 2), x1, 3);
         sum2_2 = LSTMC_F32_FMA_QUAD(sum2_2, lstmc_from_burst(w3, 2), x2, 3);
+        sum3_2 = LSTMC_F32_FMA_QUAD(sum3_2, lstmc_from_burst(w3, 2), x3, 3);
         sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_from_burst(w3, 3), x0, 3);
         sum1_3 = LSTMC_F32_FMA_QUAD(sum1_3, lstmc_from_burst(w3, 3), x1, 3);
         sum2_3 = LSTMC_F32_FMA_QUAD(sum2_3, lstmc_from_burst(w3, 3), x2, 3);
+        sum3_3 = LSTMC_F32_FMA_QUAD(sum3_3, lstmc_from_burst(w3, 3), x3, 3);
     }
     for (ptrdiff_t k = x_depth - x_depth % 4; k < x_depth; k += 1) {
         sum0_0 = lstmc_f32_fma(sum0_0, lstmc_load(w), x + k);
         sum1_0 = lstmc_f32_fma(sum1_0, lstmc_load(w), x + k + x_stride);
         sum2_0 = lstmc_f32_fma(sum2_0, lstmc_load(w), x + k + x_stride * 2);
+        sum3_0 = lstmc_f32_fma(sum3_0, lstmc_load(w), x + k + x_stride * 3);
         sum0_1 = lstmc_f32_fma(sum0_1, lstmc_load(w + 1), x + k);
         sum1_1 = lstmc_f32_fma(sum1_1, lstmc_load(w + 1), x + k + x_stride);
         sum2_1 = lstmc_f32_fma(sum2_1, lstmc_load(w + 1), x + k + x_stride * 2);
+        sum3_1 = lstmc_f32_fma(sum3_1, lstmc_load(w + 1), x + k + x_stride * 3);
         sum0_2 = lstmc_f32_fma(sum0_2, lstmc_load(w + 2), x + k);
         sum1_2 = lstmc_f32_fma(sum1_2, lstmc_load(w + 2), x + k + x_stride);
         sum2_2 = lstmc_f32_fma(sum2_2, lstmc_load(w + 2), x + k + x_stride * 2);
+        sum3_2 = lstmc_f32_fma(sum3_2, lstmc_load(w + 2), x + k + x_stride * 3);
         sum0_3 = lstmc_f32_fma(sum0_3, lstmc_load(w + 3), x + k);
         sum1_3 = lstmc_f32_fma(sum1_3, lstmc_load(w + 3), x + k + x_stride);
         sum2_3 = lstmc_f32_fma(sum2_3, lstmc_load(w + 3), x + k + x_stride * 2);
+        sum3_3 = lstmc_f32_fma(sum3_3, lstmc_load(w + 3), x + k + x_stride * 3);
         w += 4;
     }
 
@@ -724,27 +750,124 @@ LSTMC_INLINE void lstmc_f32_tile_3x4(float *result, ptrdiff_t result_stride, con
     lstmc_store(result + result_stride * 2 + 2, y2_2);
     lstmc_vec y2_3 = sum2_3;
     lstmc_store(result + result_stride * 2 + 3, y2_3);
+    lstmc_vec y3_0 = sum3_0;
+    lstmc_store(result + result_stride * 3, y3_0);
+    lstmc_vec y3_1 = sum3_1;
+    lstmc_store(result + result_stride * 3 + 1, y3_1);
+    lstmc_vec y3_2 = sum3_2;
+    lstmc_store(result + result_stride * 3 + 2, y3_2);
+    lstmc_vec y3_3 = sum3_3;
+    lstmc_store(result + result_stride * 3 + 3, y3_3);
 }
 #endif
 
-/* lstm: LSTM, inputs 8, cells 8, steps 6, batch 1 */
-LSTMC_LAYER void firmware_lstm(const float *input, float *output, float *gates, float *output_state, float *cell_state)
+#ifndef LSTMC_F32_TILE_2X4
+#define LSTMC_F32_TILE_2X4
+/* A tile of 2 x 4 results: start + x * weights. */
+LSTMC_INLINE void lstmc_f32_tile_2x4(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride, const float *x,
+    ptrdiff_t x_stride, ptrdiff_t x_depth, const float *weights)
+{
+    const float *w = weights;
+    LSTMC_OPAQUE(w);
+    LSTMC_OPAQUE(start);
+    lstmc_f32_vec sum0_0 = lstmc_load(start);
+    lstmc_f32_vec sum0_1 = lstmc_load(start + 1);
+    lstmc_f32_vec sum0_2 = lstmc_load(start + 2);
+    lstmc_f32_vec sum0_3 = lstmc_load(start + 3);
+    lstmc_f32_vec sum1_0 = lstmc_load(start + start_stride);
+    lstmc_f32_vec sum1_1 = lstmc_load(start + start_stride + 1);
+    lstmc_f32_vec sum1_2 = lstmc_load(start + start_stride + 2);
+    lstmc_f32_vec sum1_3 = lstmc_load(start + start_stride + 3);
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 4; k += 4) {
+        const lstmc_f32_quad x0 = lstmc_f32_load_quad(x + k);
+        const lstmc_f32_quad x1 = lstmc_f32_load_quad(x + k + x_stride);
+        const lstmc_burst w0 = lstmc_next_burst(&w);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_from_burst(w0, 0), x0, 0);
+        sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_from_burst(w0, 0), x1, 0);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_from_burst(w0, 1), x0, 0);
+        sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_from_burst(w0, 1), x1, 0);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_from_burst(w0, 2), x0, 0);
+        sum1_2 = LSTMC_F32_FMA_QUAD(sum1_2, lstmc_from_burst(w0, 2), x1, 0);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_from_burst(w0, 3), x0, 0);
+        sum1_3 = LSTMC_F32_FMA_QUAD(sum1_3, lstmc_from_burst(w0, 3), x1, 0);
+        const lstmc_burst w1 = lstmc_next_burst(&w);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_from_burst(w1, 0), x0, 1);
+        sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_from_burst(w1, 0), x1, 1);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_from_burst(w1, 1), x0, 1);
+        sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_from_burst(w1, 1), x1, 1);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_from_burst(w1, 2), x0, 1);
+        sum1_2 = LSTMC_F32_FMA_QUAD(sum1_2, lstmc_from_burst(w1, 2), x1, 1);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_from_burst(w1, 3), x0, 1);
+        sum1_3 = LSTMC_F32_FMA_QUAD(sum1_3, lstmc_from_burst(w1, 3), x1, 1);
+        const lstmc_burst w2 = lstmc_next_burst(&w);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_from_burst(w2, 0), x0, 2);
+        sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_from_burst(w2, 0), x1, 2);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_from_burst(w2, 1), x0, 2);
+        sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_from_burst(w2, 1), x1, 2);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_from_burst(w2, 2), x0, 2);
+        sum1_2 = LSTMC_F32_FMA_QUAD(sum1_2, lstmc_from_burst(w2, 2), x1, 2);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_from_burst(w2, 3), x0, 2);
+        sum1_3 = LSTMC_F32_FMA_QUAD(sum1_3, lstmc_from_burst(w2, 3), x1, 2);
+        const lstmc_burst w3 = lstmc_next_burst(&w);
+        sum0_0 = LSTMC_F32_FMA_QUAD(sum0_0, lstmc_from_burst(w3, 0), x0, 3);
+        sum1_0 = LSTMC_F32_FMA_QUAD(sum1_0, lstmc_from_burst(w3, 0), x1, 3);
+        sum0_1 = LSTMC_F32_FMA_QUAD(sum0_1, lstmc_from_burst(w3, 1), x0, 3);
+        sum1_1 = LSTMC_F32_FMA_QUAD(sum1_1, lstmc_from_burst(w3, 1), x1, 3);
+        sum0_2 = LSTMC_F32_FMA_QUAD(sum0_2, lstmc_from_burst(w3, 2), x0, 3);
+        sum1_2 = LSTMC_F32_FMA_QUAD(sum1_2, lstmc_from_burst(w3, 2), x1, 3);
+        sum0_3 = LSTMC_F32_FMA_QUAD(sum0_3, lstmc_from_burst(w3, 3), x0, 3);
+        sum1_3 = LSTMC_F32_FMA_QUAD(sum1_3, lstmc_from_burst(w3, 3), x1, 3);
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 4; k < x_depth; k += 1) {
+        sum0_0 = lstmc_f32_fma(sum0_0, lstmc_load(w), x + k);
+        sum1_0 = lstmc_f32_fma(sum1_0, lstmc_load(w), x + k + x_stride);
+        sum0_1 = lstmc_f32_fma(sum0_1, lstmc_load(w + 1), x + k);
+        sum1_1 = lstmc_f32_fma(sum1_1, lstmc_load(w + 1), x + k + x_stride);
+        sum0_2 = lstmc_f32_fma(sum0_2, lstmc_load(w + 2), x + k);
+        sum1_2 = lstmc_f32_fma(sum1_2, lstmc_load(w + 2), x + k + x_stride);
+        sum0_3 = lstmc_f32_fma(sum0_3, lstmc_load(w + 3), x + k);
+        sum1_3 = lstmc_f32_fma(sum1_3, lstmc_load(w + 3), x + k + x_stride);
+        w += 4;
+    }
+
+    lstmc_vec y0_0 = sum0_0;
+    lstmc_store(result, y0_0);
+    lstmc_vec y0_1 = sum0_1;
+    lstmc_store(result + 1, y0_1);
+    lstmc_vec y0_2 = sum0_2;
+    lstmc_store(result + 2, y0_2);
+    lstmc_vec y0_3 = sum0_3;
+    lstmc_store(result + 3, y0_3);
+    lstmc_vec y1_0 = sum1_0;
+    lstmc_store(result + result_stride, y1_0);
+    lstmc_vec y1_1 = sum1_1;
+    lstmc_store(result + result_stride + 1, y1_1);
+    lstmc_vec y1_2 = sum1_2;
+    lstmc_store(result + result_stride + 2, y1_2);
+    lstmc_vec y1_3 = sum1_3;
+    lstmc_store(result + result_stride + 3, y1_3);
+}
+#endif
+
+/* lstm: LSTM, inputs 8, cells 8, steps 4, batch 1 */
+LSTMC_LAYER void firmware_lstm(const float *input, const float *output_state_in, const float *cell_state_in, float *output,
+    float *output_state, float *cell_state, float *gates)
 {
     const float *const input_weights = firmware_w_lstm_input_weights;
     const float *const input_bias = firmware_w_lstm_input_bias;
     const float *const recurrent_weights = firmware_w_lstm_recurrent_weights;
 
-    memset(output_state, 0, 8 * sizeof *output_state);
-    memset(cell_state, 0, 8 * sizeof *cell_state);
-    for (ptrdiff_t step = 0; step < 6; step++) {
+    if (output_state != output_state_in) {
+        memcpy(output_state, output_state_in, 8 * sizeof *output_state);
+    }
+    if (cell_state != cell_state_in) {
+        memcpy(cell_state, cell_state_in, 8 * sizeof *cell_state);
+    }
+    for (ptrdiff_t step = 0; step < 4; step++) {
         float *const sums = gates + step % 4 * 32; /* input, forget, cell, output */
         /* The gates' input sums for several steps at once, which share each weight load. */
-        if (step == 4) {
-            for (ptrdiff_t column = 0; column < 22; column += 11) {
-                lstmc_f32_tile_2x11(sums + column, 32, input_bias + column, 0, input + step * 8, 8, 8, input_weights + column * 8);
-            }
-            lstmc_f32_tile_2x10(sums + 22, 32, input_bias + 22, 0, input + step * 8, 8, 8, input_weights + 176);
-        } else if (step % 4 == 0) {
+        if (step % 4 == 0) {
             for (ptrdiff_t column = 0; column < 22; column += 11) {
                 for (ptrdiff_t row = 0; row < 4; row += 2) {
                     lstmc_f32_tile_2x11(sums + row * 32 + column, 32, input_bias + column, 0, input + step * 8 + row * 8, 8, 8,
@@ -780,15 +903,86 @@ LSTMC_LAYER void firmware_lstm(const float *input, float *output, float *gates, 
     }
 }
 
-/* dense: fully connected, 6 x 8 to 4 units */
+/* dense: fully connected, 4 x 8 to 4 units */
 LSTMC_LAYER void firmware_dense(const float *input, float *output)
 {
     const float *const weights = firmware_w_dense_weights;
     const float *const bias = firmware_w_dense_bias;
 
-    for (ptrdiff_t row = 0; row < 6; row += 3) {
-        lstmc_f32_tile_3x4(output + row * 4, 4, bias, 0, input + row * 8, 8, 8, weights);
+    lstmc_f32_tile_4x4(output, 4, bias, 0, input, 8, 8, weights);
+}
+
+/* lstm: LSTM, inputs 8, cells 8, steps 2, batch 1 */
+LSTMC_LAYER void firmware_lstm_closing(const float *input, const float *output_state_in, const float *cell_state_in, float *output,
+    float *output_state, float *cell_state, float *gates)
+{
+    const float *const input_weights = firmware_w_lstm_input_weights;
+    const float *const input_bias = firmware_w_lstm_input_bias;
+    const float *const recurrent_weights = firmware_w_lstm_recurrent_weights;
+
+    if (output_state != output_state_in) {
+        memcpy(output_state, output_state_in, 8 * sizeof *output_state);
     }
+    if (cell_state != cell_state_in) {
+        memcpy(cell_state, cell_state_in, 8 * sizeof *cell_state);
+    }
+    for (ptrdiff_t step = 0; step < 2; step++) {
+        float *const sums = gates + step % 4 * 32; /* input, forget, cell, output */
+        /* The gates' input sums for several steps at once, which share each weight load. */
+        if (step == 0) {
+            for (ptrdiff_t column = 0; column < 22; column += 11) {
+                lstmc_f32_tile_2x11(sums + column, 32, input_bias + column, 0, input + step * 8, 8, 8, input_weights + column * 8);
+            }
+            lstmc_f32_tile_2x10(sums + 22, 32, input_bias + 22, 0, input + step * 8, 8, 8, input_weights + 176);
+        }
+        /* The gates' recurrent sums. */
+        for (ptrdiff_t column = 0; column < 32; column += 16) {
+            lstmc_f32_tile_1x16(sums + column, sums + column, output_state, 8, recurrent_weights + column * 8);
+        }
+
+        /* The new cell state: c = forget * c + input * cell. */
+        for (ptrdiff_t j = 0; j < 8; j++) {
+            const lstmc_vec c0 = lstmc_load(cell_state + j);
+            const lstmc_fraction input_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j));
+            const lstmc_fraction forget_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j + 8));
+            const lstmc_fraction cell_gate0 = lstmc_tanh_fraction(lstmc_load(sums + j + 16));
+            lstmc_store(cell_state + j, lstmc_next_cell(c0, input_gate0, forget_gate0, cell_gate0));
+        }
+
+        /* The output: h = output * tanh(c). */
+        for (ptrdiff_t j = 0; j < 8; j++) {
+            const lstmc_vec c0 = lstmc_load(cell_state + j);
+            const lstmc_fraction output_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j + 24));
+            const lstmc_vec h0 = lstmc_cell_output(c0, output_gate0);
+            lstmc_store(output_state + j, h0);
+            lstmc_store(output + step * 8 + j, h0);
+        }
+    }
+}
+
+/* dense: fully connected, 2 x 8 to 4 units */
+LSTMC_LAYER void firmware_dense_closing(const float *input, float *output)
+{
+    const float *const weights = firmware_w_dense_weights;
+    const float *const bias = firmware_w_dense_bias;
+
+    lstmc_f32_tile_2x4(output, 4, bias, 0, input, 8, 8, weights);
+}
+
+/* chunks of time: 1 passes of 4 steps each */
+LSTMC_LAYER void firmware_chunks_of_time(const float *sequences0, float *stacked0, float *scratch_float32)
+{
+    enum { at_state0 = 160 };
+    enum { at_state1 = 168 };
+    memset(scratch_float32 + at_state0, 0, 8 * sizeof *scratch_float32);
+    memset(scratch_float32 + at_state1, 0, 8 * sizeof *scratch_float32);
+    firmware_lstm(sequences0, scratch_float32 + at_state0, scratch_float32 + at_state1, scratch_float32 + firmware_at_lstm_output,
+        scratch_float32 + at_state0, scratch_float32 + at_state1, scratch_float32 + firmware_at_lstm_gates);
+    firmware_dense(scratch_float32 + firmware_at_lstm_output, stacked0);
+    firmware_lstm_closing(sequences0 + 32, scratch_float32 + at_state0, scratch_float32 + at_state1,
+        scratch_float32 + firmware_at_lstm_closing_output, scratch_float32 + at_state0, scratch_float32 + at_state1,
+        scratch_float32 + firmware_at_lstm_closing_gates);
+    firmware_dense_closing(scratch_float32 + firmware_at_lstm_closing_output, stacked0 + 16);
 }
 
 void firmware_reset(firmware_context *context)
@@ -798,7 +992,5 @@ void firmware_reset(firmware_context *context)
 
 LSTMC_CODE void firmware_run(firmware_context *context, const float *x, float *y0)
 {
-    firmware_lstm(x, context->scratch + firmware_at_lstm_output, context->scratch + firmware_at_lstm_gates,
-        context->scratch + firmware_at_lstm_output_state, context->scratch + firmware_at_lstm_cell_state);
-    firmware_dense(context->scratch + firmware_at_lstm_output, y0);
+    firmware_chunks_of_time(x, y0, context->scratch + firmware_at_chunks_of_time_scratch_float32);
 }

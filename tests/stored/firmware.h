@@ -26,7 +26,7 @@ extern "C" {
 
 /* All state and scratch. It holds no pointers, so a copy of it is a snapshot of the state. */
 typedef struct firmware_context {
-    float scratch[192]; /* used within a call */
+    float scratch[176]; /* used within a call */
 } firmware_context;
 
 /* Puts the state back to its start. Call it before the first run, and whenever a stream restarts. */

@@ -10,6 +10,7 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 from lstmc.building.builder import GraphBuilder
@@ -265,10 +266,7 @@ def everywhere(step: Callable[[Graph], Graph], graph: Graph) -> Graph:
 
 
 def in_bodies(step: Callable[[Graph], Graph], graph: Graph) -> Graph:
-    if all(node.body is None for node in graph.nodes):
+    nodes = [node.with_bodies(partial(everywhere, step)) for node in graph.nodes]
+    if nodes == list(graph.nodes):
         return graph
-    nodes = [
-        replace(node, body=everywhere(step, node.body)) if node.body else node
-        for node in graph.nodes
-    ]
     return replace(graph, nodes=tuple(nodes))

@@ -26,7 +26,7 @@ def check(request: Request, as_json: bool) -> None:
     from lstmc.graph import format_shape
 
     # Planning the C as well means that what passes here also generates.
-    graph = request.code._program.graph
+    graph = request.code._whole_window
     state = {name: graph.inputs[name] for name in graph.state}
     tensors = {"inputs": graph.arguments, "outputs": graph.results, "state": state}
     shapes = {node.name: [graph.types[name].shape for name in node.writes] for node in graph.nodes}

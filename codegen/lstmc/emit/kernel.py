@@ -26,6 +26,13 @@ class Settings:
     channel_scales: Mapping[str, ChannelScales] = field(default_factory=dict)
     # What the layers' names share, which symbols and tables leave out.
     layer_prefix: str = ""
+    # For the passes before and after a loop: the layers in the loop, by name.
+    in_loop: Mapping[str, Layer[Any]] = field(default_factory=dict)
+
+    def tiled_like(self, layer: Layer[Any]) -> Layer[Any]:
+        """The layer whose shape chooses the tiles. With one tile, the two share packed weights."""
+        twin = self.in_loop.get(layer.node.name, layer)
+        return twin if twin.node.op == layer.node.op else layer
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from lstmc.emit.arena import Arena, Buffer, Frame, aligned_size
 from lstmc.emit.interface import Argument, Member
 from lstmc.emit.kernel import Settings
 from lstmc.emit.loops import Address
-from lstmc.emit.scan import PLANNERS, ScanPlan
+from lstmc.emit.scan import PLANNERS, ScanPlan, StagePlan
 from lstmc.emit.schedule import Schedule, Step
 from lstmc.graph import FLOAT32, Array, DType, Graph, Node, UniqueNames
 
@@ -47,8 +47,8 @@ class Function:
     step: Step
     parameters: list[Pointer]
     weights: list[Pointer]
-    # The layers of a scan's body.
-    calls: list["Function"]
+    # The layers of each of a scan's bodies.
+    stages: list[tuple[StagePlan, list["Function"]]]
     results: list[tuple[Address, int]]
 
     @property
@@ -96,6 +96,12 @@ class Program:
         # Every function, each after those that it calls; and those that NAME_run calls.
         self.functions: list[Function] = []
         self.calls = self._calls(self._model_frame())
+
+    @property
+    def context_bytes(self) -> int:
+        """Members are whole vectors, so the struct has no padding; C has no empty one."""
+        members = (*self.state.values(), *self.scratch.values())
+        return max(sum(member.nbytes for member in members), 1)
 
     def short_name(self, layer: str) -> str:
         """As tables show it."""
@@ -216,11 +222,12 @@ class Program:
             return self._constant(frame.schedule.graph, base) + offset
         return frame.address(base) + offset
 
-    def _calls(self, frame: Frame) -> list[Function]:
-        return [self._function(frame, i, step) for i, step in enumerate(frame.schedule.steps)]
+    def _calls(self, frame: Frame, suffix: str = "") -> list[Function]:
+        return [self._function(frame, index, suffix) for index in range(len(frame.schedule.steps))]
 
-    def _function(self, frame: Frame, index: int, step: Step) -> Function:
-        kernel, words, types = step.kernel, self._words(step.label), frame.schedule.types
+    def _function(self, frame: Frame, index: int, suffix: str) -> Function:
+        step, types = frame.schedule.steps[index], frame.schedule.types
+        kernel, words = step.kernel, self._words(step.label) + suffix
         symbol, parameters, results = self._symbol(words), [], []
         for name, tensor in kernel.reads.items():
             parameters.append(
@@ -236,12 +243,15 @@ class Program:
             address = self._place(f"{words}_{name}", frame, frame.arena.working[index, name])
             parameters.append(Pointer(name, kind.dtype, True, address))
         weights = [
-            Pointer(name, array.dtype, False, self._weight(f"{words}_{name}", array))
+            Pointer(
+                name, array.dtype, False, self._weight(f"{self._words(step.label)}_{name}", array)
+            )
             for name, array in kernel.weights.items()
         ]
-        calls = self._calls(kernel.plan.frame) if isinstance(kernel.plan, ScanPlan) else []
+        plans = kernel.plan.stages if isinstance(kernel.plan, ScanPlan) else []
+        stages = [(plan, self._calls(plan.frame, plan.suffix)) for plan in plans]
         title = f"{c_text.comment(self.short_name(step.label)[-_LONGEST_TITLE:])}: {kernel.summary}"
-        self.functions.append(Function(symbol, title, step, parameters, weights, calls, results))
+        self.functions.append(Function(symbol, title, step, parameters, weights, stages, results))
         return self.functions[-1]
 
 

@@ -1,6 +1,7 @@
 """The scan kernel: a C loop that calls the body's layers, which are planned like a model's."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 
 from lstmc.emit.arena import Arena, Frame, aligned_size
 from lstmc.emit.kernel import Kernel, Planner, Settings
@@ -8,22 +9,33 @@ from lstmc.emit.kernels import PLANNERS as _LAYER_PLANNERS
 from lstmc.emit.kernels.copy import Copy, View, strided_copy, zeroing
 from lstmc.emit.loops import Address, Loop, Statements, dense_strides
 from lstmc.emit.schedule import Schedule
-from lstmc.graph import Array, DType, TensorType
-from lstmc.ops.scan import ScanLayer, connected
+from lstmc.graph import Array, DType, TensorType, counted
+from lstmc.ops import layers
+from lstmc.ops.axes import with_entry
+from lstmc.ops.scan import Part, ScanLayer, Stage, connected, stages
+
+
+@dataclass
+class StagePlan:
+    """One of a scan's bodies. `suffix` tells its functions from those of the loop itself."""
+
+    suffix: str
+    loop: Loop
+    frame: Frame
+    # Before and after the calls of each pass.
+    before: list[Statements] = field(default_factory=list)
+    after: list[Statements] = field(default_factory=list)
 
 
 @dataclass
 class ScanPlan:
-    """The scan's scratch holds the body's arena, then what the caller gives no place for."""
+    """The scan's scratch holds a body's arena, then what the caller gives no place for."""
 
-    loop: Loop
-    frame: Frame
+    stages: list[StagePlan] = field(default_factory=list)
     # The offsets of the latter, by their names in the C.
     places: dict[str, int] = field(default_factory=dict)
-    # Before the loop, and before and after the calls of each pass.
+    # Before the first pass.
     start: list[Statements] = field(default_factory=list)
-    before: list[Statements] = field(default_factory=list)
-    after: list[Statements] = field(default_factory=list)
 
 
 def _pointers(layer: ScanLayer, port: str) -> dict[str, str]:
@@ -32,90 +44,104 @@ def _pointers(layer: ScanLayer, port: str) -> dict[str, str]:
 
 class _Planning:
     def __init__(self, layer: ScanLayer, settings: Settings) -> None:
-        self._layer, self._body = layer, layer.body
-        schedule = Schedule(layer.body, settings, PLANNERS)
-        arena = Arena(schedule)
-        self._sizes = arena.sizes
-        frame = Frame(schedule, arena, {dtype: _scratch(dtype) for dtype in self._sizes}, {}, {})
-        self._plan = ScanPlan(Loop("pass", 0, layer.attributes.passes), frame)
+        self._layer, self._body, self._stages = layer, layer.body, stages(layer)
+        self._plan = ScanPlan()
+        self._sizes: dict[DType, int] = {}
         self._weights: dict[str, Array] = {}
+        self._reads = _pointers(layer, "initial")
+        at_ends = replace(settings, in_loop={each.node.name: each for each in layers(layer.body)})
+        for stage in self._stages:
+            if stage.graph is layer.body:
+                self._add_stage(stage, "", settings)
+            else:
+                self._add_stage(stage, "_closing" if self._plan.stages else "_opening", at_ends)
+
+    def _add_stage(self, stage: Stage, suffix: str, settings: Settings) -> None:
+        schedule = Schedule(stage.graph, settings, PLANNERS)
+        arena = Arena(schedule)
+        for dtype, size in arena.sizes.items():
+            self._sizes[dtype] = max(self._sizes.get(dtype, 0), size)
+        frame = Frame(schedule, arena, {dtype: _scratch(dtype) for dtype in arena.sizes}, {}, {})
+        self._plan.stages.append(StagePlan(suffix, Loop("pass", 0, stage.passes), frame))
 
     def kernel(self) -> Kernel:
         layer, plan = self._layer, self._plan
-        self._place_state()
-        reads = _pointers(layer, "initial") | self._place_arguments()
-        self._place_outputs()
-        steps = layer.attributes.chunk or 1
-        each = "1 step" if steps == 1 else f"{steps} steps"
+        state = self._place_state()
+        for stage, planned in zip(self._stages, plan.stages, strict=True):
+            planned.frame.inputs.update(state)
+            self._place_arguments(stage, planned)
+            self._place_outputs(stage, planned)
+        each = counted(layer.attributes.chunk or 1, "step")
         scratch = {_scratch(t).base: TensorType((size,), t) for t, size in self._sizes.items()}
         return Kernel(
             "scan",
             plan,
             f"{layer.attributes.passes} passes of {each} each",
-            reads,
+            self._reads,
             _pointers(layer, "final") | _pointers(layer, "stacked"),
             scratch,
             self._weights,
-            passes=layer.attributes.passes,
         )
 
     def _reserve(self, name: str, kind: TensorType) -> Address:
-        offset = self._sizes.get(kind.dtype, 0)
-        self._sizes[kind.dtype] = offset + aligned_size(kind)
-        self._plan.places[f"at_{name}"] = offset
+        if f"at_{name}" not in self._plan.places:
+            offset = self._sizes.get(kind.dtype, 0)
+            self._sizes[kind.dtype] = offset + aligned_size(kind)
+            self._plan.places[f"at_{name}"] = offset
         return _scratch(kind.dtype).at(f"at_{name}")
 
-    def _place_state(self) -> None:
-        layer, plan = self._layer, self._plan
+    def _place_state(self) -> dict[str, Address]:
+        layer, plan, places = self._layer, self._plan, {}
         for index, (name, state) in enumerate(self._body.state.items()):
             kind, initial = self._body.inputs[name], Address(f"initial{index}")
             if layer.has("final"):
                 place = Address(f"final{index}")
             else:
                 place = self._reserve(f"state{index}", kind)
-            plan.frame.inputs[name] = place
+            places[name] = place
             if not layer.has("initial") and state.initial is not None:
                 self._weights[initial.base] = self._body.constants[state.initial]
             if layer.has("initial") or state.initial is not None:
                 plan.start.append(Copy(initial, place, kind.size).statements)
             else:
                 plan.start.append(Statements([zeroing(place, kind.size)]))
+        return places
 
-    def _place_arguments(self) -> dict[str, str]:
-        """Returns the pointers that the body needs: C warns about one that is not used."""
-        layer, plan, body = self._layer, self._plan, self._body
-        tensors = _pointers(layer, "sequences") | _pointers(layer, "captured")
-        axes = layer.attributes.input_axes
-        reads = {}
-        for index, (name, pointer) in enumerate(zip(body.arguments, tensors, strict=True)):
+    def _place_arguments(self, stage: Stage, plan: StagePlan) -> None:
+        """Only those that it reads: C warns about a pointer that is not used."""
+        tensors = _pointers(self._layer, "sequences") | _pointers(self._layer, "captured")
+        parts = {part.tensor: part for part in stage.reads}
+        for name, pointer in zip(self._body.arguments, tensors, strict=True):
             if not plan.frame.schedule.readers[name]:
                 continue
-            reads[pointer] = tensors[pointer]
+            self._reads[pointer] = tensors[pointer]
             place = Address(pointer)
-            if index < len(axes):
-                place = self._part(pointer, body.inputs[name], axes[index], read=True)
+            if name in parts:
+                place = self._part("sequences", parts[name], plan)
             plan.frame.inputs[name] = place
-        return reads
 
-    def _place_outputs(self) -> None:
-        axes = self._layer.attributes.output_axes
-        for index, (name, kind) in enumerate(self._body.results.items()):
+    def _place_outputs(self, stage: Stage, plan: StagePlan) -> None:
+        for part in stage.writes:
             if self._layer.has("stacked"):
-                place = self._part(f"stacked{index}", kind, axes[index], read=False)
+                place = self._part("stacked", part, plan)
             else:
-                place = self._reserve(f"output{index}", kind)
-            self._plan.frame.outputs[name] = place
+                place = self._reserve(f"output{part.index}", stage.graph.types[part.tensor])
+            plan.frame.outputs[part.tensor] = place
 
-    def _part(self, pointer: str, kind: TensorType, axis: int, *, read: bool) -> Address:
+    def _part(self, port: str, part: Part, plan: StagePlan) -> Address:
         """A pass's part of a sequence: in place if it is one run, and else copied each pass."""
-        attributes, plan = self._layer.attributes, self._plan
-        whole, steps = attributes.whole(kind, axis).shape, attributes.chunk or 1
-        shape, strides = (*whole[:axis], steps, *whole[axis + 1 :]), dense_strides(whole)
-        there = View(Address(pointer).along(plan.loop, steps * strides[axis]), strides)
-        if attributes.passes == 1 or all(size == 1 for size in whole[:axis]):
+        whole, pointer = self._layer.all_types(port)[part.index], f"{port}{part.index}"
+        strides = dense_strides(whole.shape)
+        first = Address(pointer) + part.first * strides[part.axis]
+        there = View(first.along(plan.loop, part.steps * strides[part.axis]), strides)
+        if part.steps == whole.shape[part.axis] or math.prod(whole.shape[: part.axis]) == 1:
             return there.start
-        here = View(self._reserve(f"part_of_{pointer}", kind), dense_strides(shape))
-        if read:
+        every = [each for stage in self._stages for each in (*stage.reads, *stage.writes)]
+        most = max(each.steps for each in every if each.tensor == part.tensor)
+        room = whole.with_shape(with_entry(whole.shape, part.axis, most))
+        shape = with_entry(whole.shape, part.axis, part.steps)
+        here = View(self._reserve(f"part_of_{pointer}", room), dense_strides(shape))
+        if port == "sequences":
             plan.before.append(strided_copy(shape, there, here).statements)
         else:
             plan.after.append(strided_copy(shape, here, there).statements)

@@ -6,11 +6,12 @@ from lstmc.graph.diagnostics import (
     ModelError,
     ToolError,
     blame,
+    counted,
     refusal,
     suggest,
 )
 from lstmc.graph.names import UniqueNames
-from lstmc.graph.network import Graph, Node, Ports, State, Timing, tensor_names
+from lstmc.graph.network import Ends, Graph, Node, Ports, State, Timing, tensor_names
 from lstmc.graph.tensor import (
     BOOL,
     DTYPES,
@@ -34,6 +35,7 @@ __all__ = [
     "INT64",
     "Array",
     "DType",
+    "Ends",
     "Fault",
     "Graph",
     "LstmcError",
@@ -48,6 +50,7 @@ __all__ = [
     "UniqueNames",
     "Weights",
     "blame",
+    "counted",
     "encodings_of",
     "format_shape",
     "is_floating",

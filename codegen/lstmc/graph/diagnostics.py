@@ -69,6 +69,11 @@ def blame(file: str | PathLike[str] | None) -> Iterator[None]:
         raise ModelError([Fault(cause, file=culprit)]) from None
 
 
+def counted(number: int, noun: str) -> str:
+    """Such as "1 step" and "2 steps"."""
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
+
+
 def suggest(wrong: str, known: Iterable[str]) -> str:
     """A remedy for a name that is not known: the near one, or else what there is."""
     choices = list(known)

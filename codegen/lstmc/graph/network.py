@@ -1,6 +1,6 @@
 """Nodes and the graph that connects them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -28,6 +28,19 @@ def _renamed(ports: Ports, names: Mapping[str, str]) -> Ports:
 
 
 @dataclass(frozen=True)
+class Ends:
+    """A pass before a loop and one after it, which take other numbers of steps than its body.
+
+    Each has some of the body's inputs, outputs and states, under the body's names for them.
+    """
+
+    opening: "Graph | None"
+    closing: "Graph | None"
+    # The step of each sequence at which the body starts to read.
+    starts: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
 class Node:
     """One use of an operation. Attributes are JSON values; those left out take their defaults."""
 
@@ -38,6 +51,24 @@ class Node:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     # For operations that run a graph. It has its own names and constants, and sees no others.
     body: "Graph | None" = None
+    # Only the compiler's own loop over chunks of time has these.
+    ends: Ends | None = None
+
+    @property
+    def bodies(self) -> list["Graph"]:
+        """In running order."""
+        ends = self.ends or Ends(None, None)
+        return [graph for graph in (ends.opening, self.body, ends.closing) if graph]
+
+    def with_bodies(self, change: Callable[["Graph"], "Graph"]) -> "Node":
+        if self.body is None:
+            return self
+        ends = self.ends
+        if ends:
+            opening = change(ends.opening) if ends.opening else None
+            closing = change(ends.closing) if ends.closing else None
+            ends = replace(ends, opening=opening, closing=closing)
+        return replace(self, body=change(self.body), ends=ends)
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -126,8 +157,8 @@ class Graph:
         """This graph, then every body within it."""
         yield self
         for node in self.nodes:
-            if node.body is not None:
-                yield from node.body.nested()
+            for body in node.bodies:
+                yield from body.nested()
 
     def pruned(self) -> "Graph":
         """Without the nodes, output ports and constants that no output or state depends on.

@@ -1,7 +1,8 @@
 """Each layer's arithmetic, traffic and weights, which need no compiler."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from lstmc.emit import Program
@@ -47,7 +48,10 @@ def _walk(
     for layer in layers(graph):
         yield layer, within, passes
         if layer.node.body is not None:
-            yield from _walk(layer.node.body, layer.node.name, passes * layer.attributes.passes)
+            yield from _walk(layer.body, layer.node.name, passes * layer.attributes.passes)
+            for end in layer.node.bodies:
+                if end is not layer.body:
+                    yield from _walk(end, layer.node.name, passes)
 
 
 def layer_costs(program: Program) -> list[LayerCost]:
@@ -83,7 +87,18 @@ def layer_costs(program: Program) -> list[LayerCost]:
                 _precision(layer) if works else None,
             )
         )
-    return costs
+    return _merged(costs)
+
+
+def _merged(costs: list[LayerCost]) -> list[LayerCost]:
+    """A layer's work before and after its loop counts with its work in the loop."""
+    by_layer: dict[object, list[LayerCost]] = defaultdict(list)
+    for cost in costs:
+        by_layer[cost.within, cost.name, cost.op].append(cost)
+    return [
+        replace(same[0], **asdict(total(same)), weight_bytes=sum(c.weight_bytes for c in same))
+        for same in by_layer.values()
+    ]
 
 
 def _precision(layer: Layer[Any]) -> str | None:

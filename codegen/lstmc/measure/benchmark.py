@@ -135,11 +135,16 @@ def _counted(
         )
     names = [(f.step.label, f.step.node.op if f.step.node else "copy") for f in program.functions]
     names.append((f"{program.name}_run", "calls"))
+    # A layer in chunks of time has up to three functions.
+    functions: dict[tuple[str, str], list[int]] = {}
+    for index, layer in enumerate(names):
+        functions.setdefault(layer, []).append(index)
     work, layers = cycles or instructions, []
-    for index, (name, op) in enumerate(names):
-        own_cycles = cycles[index] if cycles else None
+    for (name, op), own in functions.items():
+        own_work = sum(work[index] for index in own)
+        executed = sum(instructions[index] for index in own)
         layers.append(
-            LayerShare(name, op, instructions[index], own_cycles, work[index] / sum(work))
+            LayerShare(name, op, executed, own_work if cycles else None, own_work / sum(work))
         )
     return replace(result, layers=tuple(layers))
 

@@ -130,8 +130,7 @@ def _memory(program: Program, footprint: Footprint | None) -> Memory:
     weights = sum(array.nbytes for array in program.weights.values())
     state = sum(member.nbytes for member in program.state.values())
     scratch = sum(member.nbytes for member in program.scratch.values())
-    # Members are whole vectors, so the struct has no padding; C has no empty one.
-    context = max(state + scratch, 1)
+    context = program.context_bytes
     arrays = sum(argument.type.nbytes for argument in (*program.inputs, *program.outputs))
     return Memory(
         flash=footprint.flash if footprint else weights,

@@ -7,7 +7,7 @@ from itertools import accumulate
 from lstmc.emit import Program
 from lstmc.emit.arena import Arena
 from lstmc.emit.program import Function
-from lstmc.emit.scan import ScanPlan
+from lstmc.emit.scan import StagePlan
 from lstmc.graph import DType
 
 
@@ -32,7 +32,12 @@ def scratch_uses(program: Program) -> list[Use]:
 
 def step_count(calls: Sequence[Function]) -> int:
     """A loop's body counts once."""
-    return sum(step_count(function.calls) or 1 for function in calls)
+    return sum(step_count(_repeated(function)[1]) if function.stages else 1 for function in calls)
+
+
+def _repeated(scan: Function) -> tuple[StagePlan, list[Function]]:
+    """The passes before and after the loop use its memory in much the same way."""
+    return next((stage, calls) for stage, calls in scan.stages if not stage.suffix)
 
 
 def _uses(
@@ -42,14 +47,14 @@ def _uses(
     # The elements at the start of a loop's buffer that are the arena of its body.
     lent = {}
     for index, function in enumerate(calls):
-        plan = function.step.kernel.plan
-        if isinstance(plan, ScanPlan):
+        if function.stages:
+            plan, within = _repeated(function)
             body, inner = plan.frame.arena, {}
             for dtype, size in body.sizes.items():
                 buffer = arena.working[index, plan.frame.scratch[dtype].base]
                 inner[dtype] = starts[dtype] + buffer.offset * dtype.itemsize
                 lent[buffer] = size
-            yield from _uses(function.calls, body, inner, times[index])
+            yield from _uses(within, body, inner, times[index])
     for buffer in arena.buffers:
         skipped, width = lent.get(buffer, 0), buffer.dtype.itemsize
         if buffer.size > skipped:

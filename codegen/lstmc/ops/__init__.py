@@ -82,9 +82,8 @@ def as_recurrence(layer: Layer[Any]) -> Recurrence:
 def bind(node: Node, types: Mapping[str, TensorType], constants: Mapping[str, Array]) -> Layer[Any]:
     """A valid node among its tensors, with its attributes parsed."""
     attributes = OPERATIONS[node.op].attributes.model_validate(node.attributes)
-    inner = [] if node.body is None else layers(node.body)
-    operations = (OPERATIONS[layer.node.op] for layer in inner)
-    return Layer(node, attributes, types, constants, tuple(zip(operations, inner, strict=True)))
+    inner = [[(OPERATIONS[each.node.op], each) for each in layers(body)] for body in node.bodies]
+    return Layer(node, attributes, types, constants, inner)
 
 
 def layers(graph: Graph) -> list[Layer[Any]]:
@@ -94,14 +93,19 @@ def layers(graph: Graph) -> list[Layer[Any]]:
 
 def time_steps(graph: Graph) -> int:
     """The steps of the longest recurrence in one call."""
+    return max(_longest_recurrence(graph), 1)
 
-    def steps(layer: Layer[Any]) -> int:
-        if isinstance(operation := OPERATIONS[layer.node.op], Recurrent | Bidirectional):
-            return operation.kind(layer).steps_and_batch[0]
-        if layer.node.body is None:
-            return 1
-        return int(
-            layer.attributes.passes * max(layer.attributes.chunk or 1, time_steps(layer.body))
-        )
 
-    return max(map(steps, layers(graph)), default=1)
+def _longest_recurrence(graph: Graph) -> int:
+    counts = [0]
+    for layer in layers(graph):
+        operation = OPERATIONS[layer.node.op]
+        if isinstance(operation, Recurrent | Bidirectional):
+            counts.append(operation.kind(layer).steps_and_batch[0])
+        elif layer.node.ends:
+            stages = scan.stages(layer)
+            counts.append(sum(each.passes * _longest_recurrence(each.graph) for each in stages))
+        elif layer.node.body:
+            each_pass = max(layer.attributes.chunk or 1, _longest_recurrence(layer.body))
+            counts.append(layer.attributes.passes * each_pass)
+    return max(counts)

@@ -32,8 +32,8 @@ class Attributes(BaseModel):
 A = TypeVar("A", bound=Attributes)
 T = TypeVar("T")
 
-# Arrays by port; a port that takes several tensors holds a list. Under "body" is a
-# golden model of the node's body, freshly reset.
+# Arrays by port; a port that takes several tensors holds a list. Under "bodies" is a
+# golden model of each of the node's bodies, freshly reset.
 Values: TypeAlias = Mapping[str, Any]
 
 
@@ -87,8 +87,8 @@ class Layer(Generic[A]):
     attributes: A
     types: Mapping[str, TensorType]
     constants: Mapping[str, Array]
-    # The layers of the node's body, each with its operation.
-    inner: tuple[tuple["Operation[Any]", "Layer[Any]"], ...] = ()
+    # For each of the node's bodies, its layers with their operations.
+    inner: Sequence[Sequence[tuple["Operation[Any]", "Layer[Any]"]]] = ()
     _derived: dict[object, Any] = field(default_factory=dict, init=False, compare=False)
 
     def derived(self, function: Callable[["Layer[A]"], T]) -> T:

@@ -1,11 +1,13 @@
 """The loop with a fixed count."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from lstmc.graph import Array, Fault, TensorType
+from lstmc.graph import Array, Fault, Graph, TensorType
 from lstmc.limits import MOST_PASSES
 from lstmc.ops.base import Attributes, Cost, Layer, Operation, Port, Values
 
@@ -20,14 +22,10 @@ class ScanAttributes(Attributes):
     input_axes: tuple[NonNegativeInt, ...] = ()
     output_axes: tuple[NonNegativeInt, ...] = ()
 
-    @property
-    def steps(self) -> int:
-        return self.passes * (self.chunk or 1)
-
-    def whole(self, part: TensorType, axis: int) -> TensorType:
-        """The type of a sequence, given that of one pass's part."""
-        after = part.shape[axis + (self.chunk is not None) :]
-        return part.with_shape((*part.shape[:axis], self.steps, *after))
+    def whole(self, part: TensorType, axis: int, steps: int) -> TensorType:
+        """The type of a sequence of so many steps, given that of one pass's part."""
+        after = part.shape[axis:] if self.chunk is None else part.shape[axis + 1 :]
+        return part.with_shape((*part.shape[:axis], steps, *after))
 
 
 ScanLayer = Layer[ScanAttributes]
@@ -35,6 +33,65 @@ ScanLayer = Layer[ScanAttributes]
 
 def connected(layer: ScanLayer, port: str) -> tuple[str, ...]:
     return layer.tensors(port) if layer.has(port) else ()
+
+
+@dataclass(frozen=True)
+class Part:
+    """A body's `tensor`, which is `steps` steps of sequence number `index`, starting at `first`."""
+
+    index: int
+    tensor: str
+    axis: int
+    first: int
+    steps: int
+
+    def of_pass(self, number: int) -> range:
+        start = self.first + number * self.steps
+        return range(start, start + self.steps)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One of a scan's bodies, with the parts that its first pass reads and writes."""
+
+    graph: Graph
+    passes: int
+    reads: list[Part]
+    writes: list[Part]
+
+
+def stages(layer: ScanLayer) -> list[Stage]:
+    """In running order. Each goes on in every sequence where the one before has stopped."""
+    body, attributes = layer.body, layer.attributes
+    found = [Stage(g, attributes.passes if g is body else 1, [], []) for g in layer.node.bodies]
+
+    def share_out(index: int, tensor: str, axis: int, *, is_read: bool) -> None:
+        first = 0
+        for stage in found:
+            if is_read and stage.graph is body and layer.node.ends:
+                first = layer.node.ends.starts[index]
+            if tensor in (stage.graph.inputs if is_read else stage.graph.outputs):
+                steps = stage.graph.types[tensor].shape[axis] if attributes.chunk else 1
+                parts = stage.reads if is_read else stage.writes
+                parts.append(Part(index, tensor, axis, first, steps))
+                first += stage.passes * steps
+
+    for index, pair in enumerate(zip(body.arguments, attributes.input_axes, strict=False)):
+        share_out(index, *pair, is_read=True)
+    for index, pair in enumerate(zip(body.outputs, attributes.output_axes, strict=True)):
+        share_out(index, *pair, is_read=False)
+    return found
+
+
+def _sequence_types(layer: ScanLayer, *, is_read: bool) -> list[TensorType]:
+    """Of the steps that all the passes read, or write."""
+    types = {}
+    for stage in stages(layer):
+        for part in stage.reads if is_read else stage.writes:
+            steps = part.first + stage.passes * part.steps
+            kind = stage.graph.types[part.tensor]
+            types[part.index] = layer.attributes.whole(kind, part.axis, steps)
+    return [types[index] for index in sorted(types)]
 
 
 class Scan(Operation[ScanAttributes]):
@@ -56,12 +113,17 @@ class Scan(Operation[ScanAttributes]):
         if faults := list(self._check_counts(layer)) or list(self._check_axes(layer)):
             yield from faults
             return
-        body, attributes = layer.body, layer.attributes
-        arguments, count = list(body.arguments.values()), len(attributes.input_axes)
+        body, sequences = layer.body, _sequence_types(layer, is_read=True)
+        if layer.node.ends:
+            # A stride may leave the last steps of a window unread.
+            given = layer.all_types("sequences")
+            for index, axis in enumerate(layer.attributes.input_axes):
+                steps = max(sequences[index].shape[axis], given[index].shape[axis])
+                sequences[index] = layer.attributes.whole(sequences[index], axis, steps)
         expected = {
             "initial": [body.inputs[name] for name in body.state],
-            "sequences": list(map(attributes.whole, arguments, attributes.input_axes)),
-            "captured": arguments[count:],
+            "sequences": sequences,
+            "captured": list(body.arguments.values())[len(sequences) :],
         }
         for port, kinds in expected.items():
             for name, kind in zip(connected(layer, port), kinds, strict=False):
@@ -76,8 +138,9 @@ class Scan(Operation[ScanAttributes]):
         rules = [
             ("sequences", len(attributes.input_axes), "input axis"),
             ("captured", max(len(body.arguments) - sequences, 0), "other input of the body"),
-            *[("initial", len(body.state), "state of the body")] * layer.has("initial"),
         ]
+        if layer.has("initial"):
+            rules.append(("initial", len(body.state), "state of the body"))
         for port, count, meaning in rules:
             if (found := len(connected(layer, port))) != count:
                 cause = f"expected a tensor for each {meaning}, {count} in all, found {found}"
@@ -105,43 +168,49 @@ class Scan(Operation[ScanAttributes]):
                 yield Fault(f"expected {chunk} steps on axis {axis} of {name!r}, found {part}")
 
     def infer(self, layer: ScanLayer) -> Mapping[str, Sequence[TensorType]]:
-        body, attributes = layer.body, layer.attributes
         return {
-            "final": [body.inputs[name] for name in body.state],
-            "stacked": list(map(attributes.whole, body.results.values(), attributes.output_axes)),
+            "final": [layer.body.inputs[name] for name in layer.body.state],
+            "stacked": _sequence_types(layer, is_read=False),
         }
 
     def evaluate(self, layer: ScanLayer, values: Values) -> Mapping[str, Sequence[Array]]:
-        body, attributes = layer.body, layer.attributes
-        parts = [
-            np.split(sequence, attributes.passes, axis)
-            for sequence, axis in zip(
-                values.get("sequences", ()), attributes.input_axes, strict=True
-            )
-        ]
-        model = values["body"]
-        model.state |= zip(body.state, values.get("initial", ()), strict=False)
-        results = []
-        for index in range(attributes.passes):
-            given = [*(part[index] for part in parts), *values.get("captured", ())]
-            pairs = zip(body.arguments.items(), given, strict=True)
-            results.append(model.run({name: a.reshape(kind.shape) for (name, kind), a in pairs}))
-        join = np.stack if attributes.chunk is None else np.concatenate
+        body, axes = layer.body, layer.attributes.output_axes
+        models = dict(zip(layer.node.bodies, values["bodies"], strict=True))
+        # The state and what is captured, by the body's names.
+        held = dict(models[body].state)
+        held |= zip(body.state, values.get("initial", ()), strict=False)
+        captured = list(body.arguments)[len(layer.attributes.input_axes) :]
+        held |= zip(captured, values.get("captured", ()), strict=True)
+        results: list[list[Array]] = [[] for _ in body.outputs]
+        for stage in stages(layer):
+            model, graph = models[stage.graph], stage.graph
+            for number in range(stage.passes):
+                given = {name: held[name] for name in graph.inputs if name in held}
+                for part in stage.reads:
+                    steps = values["sequences"][part.index].take(part.of_pass(number), part.axis)
+                    given[part.tensor] = steps.reshape(graph.inputs[part.tensor].shape)
+                outputs = model.run(given)
+                held |= model.state
+                for part in stage.writes:
+                    results[part.index].append(outputs[part.tensor])
+        join = np.stack if layer.attributes.chunk is None else np.concatenate
         return {
-            "final": list(model.state.values()),
-            "stacked": [
-                join([result[name] for result in results], axis)
-                for name, axis in zip(body.outputs, attributes.output_axes, strict=True)
-            ],
+            "final": [held[name] for name in body.state],
+            "stacked": [join(parts, axis) for parts, axis in zip(results, axes, strict=True)],
         }
 
     def cost(self, layer: ScanLayer) -> Cost:
-        each = sum((operation.cost(inner) for operation, inner in layer.inner), Cost())
-        return each * layer.attributes.passes
+        return sum((op.cost(inner) * passes for op, inner, passes in _runs(layer)), Cost())
 
     def bytes_accessed(self, layer: ScanLayer) -> int:
-        each = sum(operation.bytes_accessed(inner) for operation, inner in layer.inner)
-        return each * layer.attributes.passes
+        return sum(op.bytes_accessed(inner) * passes for op, inner, passes in _runs(layer))
+
+
+def _runs(layer: ScanLayer) -> Iterator[tuple[Operation[Any], Layer[Any], int]]:
+    """Each layer within a scan, with how often it runs."""
+    for stage, inner in zip(stages(layer), layer.inner, strict=True):
+        for operation, each in inner:
+            yield operation, each, stage.passes
 
 
 OPERATIONS = (Scan(),)

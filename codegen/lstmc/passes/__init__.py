@@ -46,9 +46,6 @@ _OPTIMIZATIONS: tuple[Pass, ...] = (
     recognize_layer_norms,
 )
 
-# These hide layers from the passes that look for them, so they follow the choice of precision.
-_PACKINGS: tuple[Pass, ...] = (chunk_stacks, fuse_chains)
-
 
 def as_stream(window: Graph, steps: int) -> Graph:
     """The graph of --stream."""
@@ -80,9 +77,17 @@ def in_place_pairs(exact: Graph, simple: Graph) -> tuple[tuple[str, str], ...]:
     return state_pairs([_applied(exact, _LOWERINGS), simple])
 
 
-def pack(graph: Graph, *, optimize: bool) -> Graph:
-    """The graph that is emitted."""
-    return _applied(graph, (*(_PACKINGS if optimize else ()), split_wide_concats))
+def pack(graph: Graph, *, optimize: bool) -> list[Graph]:
+    """The graphs that may be emitted: the whole window and, if it can be run so, its chunks.
+
+    This hides layers from the passes that look for them, so it follows the choice of precision.
+    """
+    if not optimize:
+        return [_applied(graph, [split_wide_concats])]
+    forms = [graph]
+    if (chunked := everywhere(chunk_stacks, graph)) is not graph:
+        forms.append(chunked)
+    return [_applied(form, [fuse_chains, split_wide_concats]) for form in forms]
 
 
 def _with_time_bare(graph: Graph) -> Graph:

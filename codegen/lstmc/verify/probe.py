@@ -22,8 +22,9 @@ def _bytes_of(functions: Sequence[Function]) -> int:
     total = 0
     for function in functions:
         kernel = function.step.kernel
-        each_pass = _bytes_of(function.calls) + sum(kind.nbytes for kind in kernel.states.values())
-        total += kernel.passes * each_pass + sum(size for _, size in function.results)
+        total += sum(stage.loop.passes * _bytes_of(calls) for stage, calls in function.stages)
+        total += kernel.passes * sum(kind.nbytes for kind in kernel.states.values())
+        total += sum(size for _, size in function.results)
     return total
 
 

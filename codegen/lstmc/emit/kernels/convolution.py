@@ -149,13 +149,15 @@ def _by_channel(layer: Layer[Any], image: Image, filters: Array, settings: Setti
 
 def _by_product(layer: Layer[Any], image: Image, filters: _Filters, settings: Settings) -> Kernel:
     given = layer.type("input")
-    if given.dtype == FLOAT32:
-        (y, y_taps), (x, x_taps), zero = image.y.trimmed(), image.x.trimmed(), 0
-    else:
-        # No tap is trimmed: the bias counts on each to see the zero point in the padding.
-        y, x, zero = image.y, image.x, layer.attributes.input.zero_point
-        y_taps = x_taps = slice(None)
-    is_along_width = x.sweep.outputs >= min(y.sweep.outputs, _ENOUGH_ROWS)
+    y, x, y_taps, x_taps = image.y, image.x, slice(None), slice(None)
+    # Integers keep every tap, as the bias counts on each to see the zero point in the padding.
+    # So does a layer that shares its packed weights.
+    if given.dtype == FLOAT32 and settings.tiled_like(layer) is layer:
+        (y, y_taps), (x, x_taps) = y.trimmed(), x.trimmed()
+    zero = 0 if given.dtype == FLOAT32 else layer.attributes.input.zero_point
+    *heights, width = settings.tiled_like(layer).shape("output")[1:-1]
+    height = math.prod(heights)
+    is_along_width = width >= min(height, _ENOUGH_ROWS)
     along, across = (x, y) if is_along_width else (y, x)
 
     def as_matrix(weights: Array) -> Array:
@@ -169,7 +171,7 @@ def _by_product(layer: Layer[Any], image: Image, filters: _Filters, settings: Se
     depth = window // (along.sweep.taps * across.sweep.taps)
     groups = Loop("group", 0, given.shape[-1] // depth)
     walk = _Walk(along, across, depth, image.input.along(groups, depth))
-    tile = tile_for(encoding, along.sweep.outputs, groups.stop)
+    tile = tile_for(encoding, width if is_along_width else height, groups.stop)
     chunks, strip, rows = walk.chunks(tile.rows), None, walk.rows_in_place
     if rows is None:
         strip = walk.strip(chunks)

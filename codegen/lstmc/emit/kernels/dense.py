@@ -13,7 +13,8 @@ def _fully_connected(layer: Layer[Any], settings: Settings) -> Kernel:
     units, depth = layer.shape("weights")
     rows = layer.type("input").size // depth
     resources, encoding = Resources(), encode_layer(layer, settings.target)
-    product = Product(resources, "", encoding, tile_for(encoding, rows))
+    tile = tile_for(encoding, settings.tiled_like(layer).type("output").size // units)
+    product = Product(resources, "", encoding, tile)
     source = Operand(Rows(Address("input"), depth), depth)
     return resources.kernel(
         "dense",

@@ -65,6 +65,7 @@ class _Planner:
         self.resources = Resources(dict(cell.weights), headers=cell.headers)
         steps, batch = recurrence.steps_and_batch
         self.steps, self.batch = Loop("step", 0, steps), Loop("b", 0, batch)
+        self.tiled_steps, _ = as_recurrence(settings.tiled_like(layer)).steps_and_batch
         self.states = {state.initial.removesuffix("_in"): state for state in recurrence.states}
         self.hidden = Rows(Address("output_state"), recurrence.output_width)
         # Gates lie end to end, and only the last one is padded.
@@ -107,7 +108,7 @@ class _Planner:
         # A batch shares the weight loads already.
         if self.batch.stop > 1 or is_narrow:
             return 1
-        ahead = min(self.steps.stop, _STEPS_AHEAD)
+        ahead = min(self.tiled_steps, _STEPS_AHEAD)
         return tile_for(self.cell.input, ahead).rows if self.cell.input.saves_scratch else ahead
 
     def _lookahead(self, ahead: int) -> dict[str, list[Band]]:
@@ -117,19 +118,20 @@ class _Planner:
         if rest:
             last = self.steps.stop - rest
             products[f"step == {last}"] = product.plan(rest, [x], self.sums, padded=True)
-        products[f"step % {ahead} == 0"] = product.plan(ahead, [x], self.sums, padded=True)
+        if self.steps.stop >= ahead:
+            products[f"step % {ahead} == 0"] = product.plan(ahead, [x], self.sums, padded=True)
         return products
 
-    def _gates(self, *, looks_ahead: bool) -> dict[str, list[Band]]:
+    def _gates(self, ahead: int, *, looks_ahead: bool) -> dict[str, list[Band]]:
         cell, batch, sums, products = self.cell, self.batch.stop, self.sums, {}
         by_row, _ = self._sequence("input", self.recurrence.input_width)
         x = Operand(by_row, self.recurrence.input_width)
         h = Operand(self.hidden, self.recurrence.output_width)
-        if self.joined and not looks_ahead:
+        if self.joined and ahead == 1:
             product = self._product("", self.joined, batch)
             return {"sums": product.plan(batch, [x, h], sums, padded=True)}
         if not looks_ahead:
-            product = self._product("input_", cell.input, batch)
+            product = self._product("input_", cell.input, batch * ahead)
             products["input sums"] = product.plan(batch, [x], sums, padded=True)
         if self.keeps_apart:
             sums = self._scratch_rows("recurrent_sums", sums.stride, cell.recurrent.result_type)
@@ -171,8 +173,8 @@ class _Planner:
         self.resources.reserve(
             "gates", TensorType((ahead, batch.stop, self.sums.stride), sums_type)
         )
-        lookahead = self._lookahead(ahead) if ahead > 1 else {}
-        gates = self._gates(looks_ahead=ahead > 1)
+        lookahead = self._lookahead(ahead) if min(ahead, self.steps.stop) > 1 else {}
+        gates = self._gates(ahead, looks_ahead=bool(lookahead))
         hidden, output = self.hidden.along(batch), self._current("output", width)
         flag = self._current("mask", 1)
         mask = flag.element if flag else None

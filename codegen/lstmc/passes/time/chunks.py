@@ -5,41 +5,45 @@ The sequences between its layers then need RAM for one chunk, however long the w
 
 from dataclasses import replace
 
-from lstmc.graph import Graph, ModelError, Node, State, UniqueNames
-from lstmc.ops import OPERATIONS, RECURRENT
+from lstmc.graph import Ends, Graph, ModelError, Node, UniqueNames
+from lstmc.ops import OPERATIONS
 from lstmc.ops.layout import Movement
-from lstmc.passes.time.stream import Streamer
+from lstmc.ops.recurrent import Recurrent
+from lstmc.passes.time.chunk_pass import ChunkPass
+from lstmc.passes.time.spans import Span, Spans
 from lstmc.passes.time.timeline import Timeline
 from lstmc.validate import validate
 
-# A shorter window has little RAM to save, and every chunk costs a call of each layer.
-_SHORTEST_WINDOW = 64
-# The steps of the slowest layer in a chunk, best first. Four fill a recurrent layer's lookahead.
-_CHUNKS = (4, 5, 3, 6, 7, 2, 1)
-
 
 def chunk_stacks(graph: Graph) -> Graph:
-    if all(node.op not in RECURRENT for node in graph.nodes):
+    """The very same graph, unless it has such a stack and a window of more than a chunk."""
+    if not any(isinstance(OPERATIONS[node.op], Recurrent) for node in graph.nodes):
         return graph
     try:
-        timeline = Timeline(graph)
+        timeline = Timeline(graph, knows_end=True)
     except ModelError:
         return graph
     timed = [layer.node for layer in timeline.layers if timeline.is_timed(layer)]
-    computing = [node for node in timed if not isinstance(OPERATIONS[node.op], Movement)]
-    sizes = (timeline.granule * steps for steps in _CHUNKS)
-    chunk = next((size for size in sizes if not timeline.window % size), None)
-    if timeline.window < _SHORTEST_WINDOW or len(computing) < 2 or chunk is None:
+    inside = [node for node in timed if not _converts_interface(graph, node)]
+    if sum(not isinstance(OPERATIONS[node.op], Movement) for node in inside) < 2:
         return graph
-    inside = {node.name for node in timed}
-    others = [node for node in graph.nodes if node.name not in inside]
+    names = {node.name for node in inside}
+    others = [node for node in graph.nodes if node.name not in names]
     wanted = graph.roots.union(*(node.reads for node in others))
-    results = [name for node in timed for name in node.writes if name in wanted]
-    tracks = [timeline.tracks[name] for name in results if name in timeline.tracks]
-    if any(track.delay or track.stride > 1 for track in tracks):
+    results = [name for node in inside for name in node.writes if name in wanted]
+    spans = Spans(timeline, _part(graph, inside, results))
+    is_strided = any(timeline.tracks[name].stride > 1 for name in spans.timed(tuple(results)))
+    if spans.passes < 1 or is_strided or spans.looks_ahead:
         return graph
-    scan = _scan(timeline, _part(graph, timed, results), chunk)
-    return validate(replace(graph, nodes=(*others, scan)).with_unique_node_names()).pruned()
+    chunked = replace(graph, nodes=(*others, _scan(spans)))
+    return validate(chunked.with_unique_node_names()).pruned()
+
+
+def _converts_interface(graph: Graph, node: Node) -> bool:
+    """NAME_run_quantized leaves such a layer out, so it must stay a call of its own."""
+    if node.op == "quantize":
+        return node.reads[0] in graph.arguments
+    return node.op == "dequantize" and not graph.consumers[node.writes[0]]
 
 
 def _part(graph: Graph, nodes: list[Node], outputs: list[str]) -> Graph:
@@ -47,38 +51,40 @@ def _part(graph: Graph, nodes: list[Node], outputs: list[str]) -> Graph:
     read = dict.fromkeys(name for node in nodes for name in node.reads if name not in written)
     inputs = {name: graph.types[name] for name in read if name not in graph.constants}
     constants = {name: graph.constants[name] for name in read if name in graph.constants}
-    return validate(Graph(inputs, constants, tuple(nodes), tuple(outputs)))
+    types = {name: graph.types[name] for name in (*read, *written)}
+    return Graph(inputs, constants, tuple(nodes), tuple(outputs), types=types)
 
 
-def _scan(whole: Timeline, part: Graph, chunk: int) -> Node:
-    body, tracks = Streamer(whole.of_part(part), chunk).graph(), whole.tracks
-    sequences = [name for name in part.inputs if name in tracks]
-    captured = [name for name in part.inputs if name not in tracks]
-    stacked = [name for name in part.outputs if name in tracks]
+def _scan(spans: Spans) -> Node:
+    stack, tracks = spans.stack, spans.timeline.tracks
+    repeated = ChunkPass(spans, Span.first_chunk)
+    body = repeated.graph()
+    assert body
+    opening = ChunkPass(spans, Span.opening, is_first=True).graph()
+    closing = ChunkPass(spans, lambda span: span.closing(spans.passes), is_last=True).graph()
+
+    sequences, stacked = spans.timed(tuple(stack.inputs)), spans.timed(stack.outputs)
+    captured = [name for name in stack.inputs if name not in tracks]
+    types = {**stack.inputs, **body.inputs}
+    body = replace(
+        body, inputs={name: types[name] for name in (*sequences, *captured, *body.state)}
+    )
     # What sums up the window leaves the scan as the last value of a state.
-    inner, outer = UniqueNames(body.types), UniqueNames(whole.graph.types)
-    inputs = {name: body.inputs[name] for name in (*sequences, *captured, *body.state)}
-    state = dict(body.state)
-    holders = {kept.source: name for name, kept in state.items()}
-    for name in part.outputs:
-        if name not in tracks and name not in holders:
-            holders[name] = holder = inner.claim(f"{name}.last")
-            inputs[holder], state[holder] = body.types[name], State(name)
-    finals = {holders[name]: name for name in part.outputs if name not in tracks}
-    final = [finals.get(name) or outer.claim(name) for name in state] if finals else []
-    body = replace(body, inputs=inputs, state=state, outputs=tuple(stacked), timing={})
-
-    def ports(**tensors: list[str]) -> dict[str, tuple[str, ...]]:
-        return {port: tuple(names) for port, names in tensors.items() if names}
+    results = {repeated.holders[name]: name for name in stack.outputs if name not in tracks}
+    names = UniqueNames(spans.timeline.graph.types)
+    final = [results.get(name) or names.claim(name) for name in body.state] if results else []
 
     attributes = {
-        "passes": whole.window // chunk,
-        "chunk": chunk,
+        "passes": spans.passes,
+        "chunk": spans.chunk,
         "input_axes": tuple(tracks[name].axis for name in sequences),
         "output_axes": tuple(tracks[name].axis for name in stacked),
     }
-    reads, writes = (
-        ports(sequences=sequences, captured=captured),
-        ports(final=final, stacked=stacked),
-    )
-    return Node("chunks of time", "scan", reads, writes, attributes, body)
+    reads = _ports(sequences=sequences, captured=captured)
+    writes = _ports(final=final, stacked=stacked)
+    ends = Ends(opening, closing, tuple(spans.of_tensor[name].lead for name in sequences))
+    return Node("chunks of time", "scan", reads, writes, attributes, body, ends)
+
+
+def _ports(**tensors: list[str]) -> dict[str, tuple[str, ...]]:
+    return {port: tuple(names) for port, names in tensors.items() if names}

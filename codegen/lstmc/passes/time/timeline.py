@@ -1,6 +1,5 @@
 """Finds each tensor's time axis, and refuses the layers that need more than the past."""
 
-import copy
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -9,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from lstmc.graph import Fault, Graph, ModelError, refusal
+from lstmc.graph import Fault, Graph, ModelError, counted, refusal
 from lstmc.ops import OPERATIONS, Layer, layers, recurrence_of
 from lstmc.ops.axes import FreeAxis, Sweep
 from lstmc.ops.layout import Movement
 from lstmc.ops.scan import connected
 from lstmc.ops.windows import Windowed
+from lstmc.passes.time.replay import carried_states
 
 _REMEDY = "Compile the whole window, or train a model that only looks back."
 
@@ -75,10 +75,13 @@ class _MissedInputError(Exception):
 
 class Timeline:
     """`tracks` has the tensors with a time axis. `summaries` has those that lack one but depend
-    on the window's end, each with the tracks that it sums up."""
+    on the window's end, each with the tracks that it sums up.
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph, self.layers = graph, layers(graph)
+    A stream never learns where its window ends. Chunks do, which is what `knows_end` says.
+    """
+
+    def __init__(self, graph: Graph, *, knows_end: bool = False) -> None:
+        self.graph, self.layers, self._knows_end = graph, layers(graph), knows_end
         self._writers = {name: layer for layer in self.layers for name in layer.node.writes}
         self._inputs = _timed_inputs(graph, self._writers)
         self.window = min(graph.types[name].shape[axis] for name, axis in self._inputs.items())
@@ -102,27 +105,19 @@ class Timeline:
         """A call must take a multiple of this many steps."""
         return math.lcm(*(track.stride for track in self.tracks.values()))
 
-    def of_part(self, part: Graph) -> "Timeline":
-        """The same findings, for a graph of some of these layers."""
-        timeline = copy.copy(self)
-        timeline.graph, timeline.layers = part, layers(part)
-        return timeline
-
     def is_timed(self, layer: Layer[Any]) -> bool:
         return not self.tracks.keys().isdisjoint(layer.node.reads)
 
     def _follow(self) -> None:
-        carried = set(self.graph.state)
+        kept = set(self.graph.state)
         for layer in self.layers:
             node = layer.node
-            starts = _initial_states(layer)
-            if isinstance(OPERATIONS[node.op], Movement) and not self.is_timed(layer):
-                carried.update(node.writes if carried.intersection(node.reads) else ())
-            elif carried.intersection(node.reads) - (starts if self.is_timed(layer) else set()):
-                raise _refused(layer, "it reads a state that changes once for each window")
-            ends = [*{id(t): t for n in node.reads for t in self.summaries.get(n, ())}.values()]
+            self._follow_kept_state(layer, kept)
+            by_identity = {id(t): t for name in node.reads for t in self.summaries.get(name, ())}
+            ends = list(by_identity.values())
             if not self.is_timed(layer):
-                self.summaries |= dict.fromkeys(node.writes if ends else (), ends)
+                if ends:
+                    self.summaries |= dict.fromkeys(node.writes, ends)
             elif ends:
                 raise _refused(layer, "its steps need the end of the window, which is the future")
             elif _carries_state(layer):
@@ -133,23 +128,35 @@ class Timeline:
             if name in self.tracks:
                 self._require_whole(name, self._writers.get(name))
 
+    def _follow_kept_state(self, layer: Layer[Any], kept: set[str]) -> None:
+        """What the model keeps between windows may be moved, and may start a recurrence."""
+        read = kept.intersection(layer.node.reads)
+        if self.is_timed(layer):
+            read -= {state.first for state in carried_states(layer)}
+        elif read and isinstance(OPERATIONS[layer.node.op], Movement):
+            kept.update(layer.node.writes)
+            return
+        if read:
+            raise _refused(layer, "it reads a state that changes once for each window")
+
     def _require_whole(self, tensor: str, reader: Layer[Any] | None) -> None:
         track = self.tracks[tensor]
-        missing = self._missing(tensor, track)
-        if missing and (layer := track.cause or reader):
-            padding = self.paddings.get(layer.node.name)
-            if missing > 0 and padding and not padding.after:
-                raise _refused(
-                    layer,
-                    "it adds steps to the window, and a call gives only as many as it takes",
-                    "Pad just before the pool or convolution, or cut as many steps off the end.",
-                )
+        missing, layer = self._missing(tensor, track), track.cause or reader
+        if self._knows_end or not missing or not layer:
+            return
+        if missing < 0:
+            raise _refused(
+                layer, "it leaves out the end of the window, which a stream does not know"
+            )
+        padding = self.paddings.get(layer.node.name)
+        if padding and not padding.after:
             raise _refused(
                 layer,
-                f"its last {missing} step{'s' * (missing > 1)} of the window would need the future"
-                if missing > 0
-                else "it leaves out the end of the window, which a stream does not know",
+                "it adds steps to the window, and a call gives only as many as it takes",
+                "Pad just before the pool or convolution, or cut as many steps off the end.",
             )
+        steps = counted(missing, "step")
+        raise _refused(layer, f"its last {steps} of the window would need the future")
 
     def _missing(self, tensor: str, track: Track) -> int:
         given = self.window // track.stride - track.lag
@@ -168,10 +175,8 @@ class Timeline:
                     raise _refused(layer, "it relates each step to all others, later ones too")
                 tracks.append(self.tracks[name])
             elif axis is not None and not self._is_steady(name, axis):
-                if (
-                    fresh := _inputs_behind(self.graph, self._writers, name, axis).items()
-                    - self._inputs.items()
-                ):
+                behind = _inputs_behind(self.graph, self._writers, name, axis)
+                if fresh := behind.items() - self._inputs.items():
                     self._inputs |= fresh
                     raise _MissedInputError
                 raise _refused(layer, f"{name!r} depends on the step's place in the window")
@@ -194,13 +199,13 @@ class Timeline:
         return layer.node.op == "broadcast"
 
     def _follow_recurrence(self, layer: Layer[Any]) -> None:
-        sequences = dict(_sequences(layer))
+        sequences = {tensor: axis for _, tensor, axis in sequences_of(layer)}
         track = self._joined(layer, [(name, sequences.get(name)) for name in layer.node.reads])
         if cell := recurrence_of(layer):
             if cell.is_backward:
                 raise _refused(layer, "it runs backwards, and so needs the future")
             outputs = {layer.tensor("output"): track.axis} if layer.has("output") else {}
-        elif track.delay or layer.attributes.chunk:
+        elif layer.attributes.chunk or (track.delay and not self._knows_end):
             raise _refused(layer, "this loop cannot wait for the layers before it")
         else:
             stacked, axes = connected(layer, "stacked"), layer.attributes.output_axes
@@ -260,7 +265,8 @@ class Timeline:
     def _require_end(self, layer: Layer[Any], tensor: str, delay: int) -> None:
         """Padding after a tensor that was cut short stands where a stream has real steps."""
         track = self.tracks[tensor]
-        if self.graph.types[tensor].shape[track.axis] < self.window // track.stride - delay:
+        is_cut = self.graph.types[tensor].shape[track.axis] < self.window // track.stride - delay
+        if is_cut and not self._knows_end:
             raise _refused(layer, "it pads before the window's end, which a stream does not know")
 
 
@@ -268,12 +274,10 @@ def interface_axes(graph: Graph) -> dict[str, int]:
     """Even in a model that needs the future, the inputs' axes of time are known."""
     found: dict[str, int] = {}
     with suppress(ModelError):
-        found |= _timed_inputs(
-            graph, {n: layer for layer in layers(graph) for n in layer.node.writes}
-        )
-        found |= {
-            k: track.axis for k, track in Timeline(graph).tracks.items() if k in graph.outputs
-        }
+        writers = {name: layer for layer in layers(graph) for name in layer.node.writes}
+        found |= _timed_inputs(graph, writers)
+        tracks = Timeline(graph).tracks
+        found |= {name: track.axis for name, track in tracks.items() if name in graph.outputs}
     return found
 
 
@@ -282,10 +286,10 @@ def _timed_inputs(graph: Graph, writers: Mapping[str, Layer[Any]]) -> dict[str, 
     recurrent = [each for each in writers.values() if _carries_state(each)]
     windowed = [each for each in writers.values() if isinstance(OPERATIONS[each.node.op], Windowed)]
     for layer in recurrent or windowed:
-        for tensor, axis in _sequences(layer):
+        for _, tensor, axis in sequences_of(layer):
             if found := _inputs_behind(graph, writers, tensor, axis):
                 return found
-    for layer in filter(_sequences, recurrent):
+    for layer in filter(sequences_of, recurrent):
         raise _refused(layer, "its steps are not the steps of any of the model's inputs")
     raise refusal(
         "--stream finds no layer that runs along time",
@@ -334,25 +338,21 @@ def _padding(layer: Layer[Any], axis: int) -> TimePadding:
     )
 
 
-def _sequences(layer: Layer[Any]) -> list[tuple[str, int]]:
-    """The operands that a recurrence or a window walks along, each with the axis."""
+def sequences_of(layer: Layer[Any]) -> list[tuple[str, str, int]]:
+    """The operands that a recurrence or a window walks along: the port, the tensor and the axis."""
     if layer.node.op == "scan":
-        return list(zip(connected(layer, "sequences"), layer.attributes.input_axes, strict=True))
+        pairs = zip(connected(layer, "sequences"), layer.attributes.input_axes, strict=True)
+        return [("sequences", tensor, axis) for tensor, axis in pairs]
     if not (cell := recurrence_of(layer)):
-        return [(layer.tensor("input"), 1)]
+        return [("input", layer.tensor("input"), 1)]
     if cell.steps_and_batch[0] == 1:
         return []
-    return [(layer.tensor(port), cell.time_axis) for port in ("input", "mask") if layer.has(port)]
+    ports = filter(layer.has, ("input", "mask"))
+    return [(port, layer.tensor(port), cell.time_axis) for port in ports]
 
 
 def _carries_state(layer: Layer[Any]) -> bool:
     return layer.node.op == "scan" or recurrence_of(layer) is not None
-
-
-def _initial_states(layer: Layer[Any]) -> set[str]:
-    cell = recurrence_of(layer)
-    ports = [state.initial for state in cell.states] if cell else ["initial"]
-    return {name for port in ports for name in connected(layer, port)}
 
 
 def _operands_along(layer: Layer[Any], free: Mapping[str, int]) -> Iterator[tuple[str, int]]:
@@ -364,7 +364,7 @@ def _behind(layer: Layer[Any], tensor: str, axis: int) -> list[tuple[str, int]]:
     """The operands' axes that an axis of one of the layer's results continues."""
     if _carries_state(layer):
         whole = tensor == layer.node.outputs.get("output") or tensor in connected(layer, "stacked")
-        return _sequences(layer) if whole else []
+        return [(name, along) for _, name, along in sequences_of(layer) if whole]
     if free := _free_axis(layer, "output", axis):
         return [(n, a) for n, a in _operands_along(layer, free) if layer.types[n].shape[a] > 1]
     if not OPERATIONS[layer.node.op].keeps_axes:

@@ -243,8 +243,10 @@ def _flattened(graph: Graph) -> tuple[dict[str, Any], dict[str, Array]]:
         for name, kind in part.inputs.items():
             inputs[name] = {"shape": kind.shape, "dtype": kind.dtype.name}
         for node in part.nodes:
-            body = node.body and described(node.body)
-            nodes.append(vars(node.renaming(new)) | {"body": body})
+            fields = vars(node.renaming(new)) | {"body": node.body and described(node.body)}
+            # Only a graph that is about to be emitted has any.
+            del fields["ends"]
+            nodes.append(fields)
         for name, state in part.state.items():
             states[name] = {"from": new.get(state.source, state.source)}
             if state.initial is not None:
