@@ -1,7 +1,8 @@
 """Each layer's arithmetic, traffic and weights, which need no compiler."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from lstmc.emit import Program
@@ -40,18 +41,17 @@ class LayerCost(Totals):
     precision: str | None
 
 
-@dataclass(frozen=True)
-class _Placed:
-    layer: Layer[Any]
-    within: str | None
-    passes: int
-
-
-def _walk(graph: Graph, within: str | None = None, passes: int = 1) -> Iterator[_Placed]:
+def _walk(
+    graph: Graph, within: str | None = None, passes: int = 1
+) -> Iterator[tuple[Layer[Any], str | None, int]]:
+    """Each layer, the loop that it lies within, and how often it runs."""
     for layer in layers(graph):
-        yield _Placed(layer, within, passes)
+        yield layer, within, passes
         if layer.node.body is not None:
-            yield from _walk(layer.node.body, layer.node.name, passes * layer.attributes.passes)
+            yield from _walk(layer.body, layer.node.name, passes * layer.attributes.passes)
+            for end in layer.node.bodies:
+                if end is not layer.body:
+                    yield from _walk(end, layer.node.name, passes)
 
 
 def layer_costs(program: Program) -> list[LayerCost]:
@@ -60,13 +60,13 @@ def layer_costs(program: Program) -> list[LayerCost]:
     unclaimed_weights = dict(program.weights)
     counted: set[tuple[str | None, str]] = set()
     costs = []
-    for placed in _walk(program.graph):
-        layer, node = placed.layer, placed.layer.node
+    for layer, within, passes in _walk(program.graph):
+        node = layer.node
         operation, function = OPERATIONS[node.op], functions.get(id(node))
         # A layer without a function only renames memory.
         works = function is not None and node.body is None
-        cost = operation.cost(layer) * placed.passes if works else Cost()
-        constants = {(placed.within, name) for name in node.reads if name in layer.constants}
+        cost = operation.cost(layer) * passes if works else Cost()
+        constants = {(within, name) for name in node.reads if name in layer.constants}
         parameters = sum(layer.constants[name].size for _, name in constants - counted)
         counted |= constants
         own = _named_by(function) & unclaimed_weights.keys() if function else set()
@@ -76,18 +76,29 @@ def layer_costs(program: Program) -> list[LayerCost]:
                 cost.multiply_adds,
                 cost.flops,
                 cost.transcendentals,
-                operation.bytes_accessed(layer) * placed.passes if works else 0,
+                operation.bytes_accessed(layer) * passes if works else 0,
                 node.name,
                 node.op,
-                placed.within,
-                placed.passes,
+                within,
+                passes,
                 tuple(layer.types[n].shape for n in node.reads if n not in layer.constants),
                 tuple(layer.types[n].shape for n in node.writes),
                 sum(unclaimed_weights.pop(symbol).nbytes for symbol in own),
                 _precision(layer) if works else None,
             )
         )
-    return costs
+    return _merged(costs)
+
+
+def _merged(costs: list[LayerCost]) -> list[LayerCost]:
+    """A layer's work before and after its loop counts with its work in the loop."""
+    by_layer: dict[object, list[LayerCost]] = defaultdict(list)
+    for cost in costs:
+        by_layer[cost.within, cost.name, cost.op].append(cost)
+    return [
+        replace(same[0], **asdict(total(same)), weight_bytes=sum(c.weight_bytes for c in same))
+        for same in by_layer.values()
+    ]
 
 
 def _precision(layer: Layer[Any]) -> str | None:

@@ -11,14 +11,14 @@ from lstmc.passes.concats import split_wide_concats
 from lstmc.passes.constants import drop_zero_states, fold_constants
 from lstmc.passes.layout import simplify_layout, tidy_layout
 from lstmc.passes.norms import recognize_layer_norms
-from lstmc.passes.precision import Precision, Reduction, Streams, fold_for_float
+from lstmc.passes.precision import PrecisionOption, Reduction, Streams, fold_for_float
 from lstmc.passes.state import keep_state
 from lstmc.passes.state_pairs import state_pairs
 from lstmc.passes.time import chunk_stacks, histories_as_padding, interface_axes, stream
 from lstmc.passes.weights import simplify_convolutions
 
 __all__ = [
-    "Precision",
+    "PrecisionOption",
     "Reduction",
     "as_stream",
     "in_place_pairs",
@@ -45,9 +45,6 @@ _OPTIMIZATIONS: tuple[Pass, ...] = (
     simplify_layout,
     recognize_layer_norms,
 )
-
-# These hide layers from the passes that look for them, so they follow the choice of precision.
-_PACKINGS: tuple[Pass, ...] = (chunk_stacks, fuse_chains)
 
 
 def as_stream(window: Graph, steps: int) -> Graph:
@@ -80,9 +77,17 @@ def in_place_pairs(exact: Graph, simple: Graph) -> tuple[tuple[str, str], ...]:
     return state_pairs([_applied(exact, _LOWERINGS), simple])
 
 
-def pack(graph: Graph, *, optimize: bool) -> Graph:
-    """The graph that is emitted."""
-    return _applied(graph, (*(_PACKINGS if optimize else ()), split_wide_concats))
+def pack(graph: Graph, *, optimize: bool) -> list[Graph]:
+    """The graphs that may be emitted: the whole window and, if it can be run so, its chunks.
+
+    This hides layers from the passes that look for them, so it follows the choice of precision.
+    """
+    if not optimize:
+        return [_applied(graph, [split_wide_concats])]
+    forms = [graph]
+    if (chunked := everywhere(chunk_stacks, graph)) is not graph:
+        forms.append(chunked)
+    return [_applied(form, [fuse_chains, split_wide_concats]) for form in forms]
 
 
 def _with_time_bare(graph: Graph) -> Graph:

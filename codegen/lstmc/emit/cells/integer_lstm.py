@@ -12,7 +12,7 @@ from lstmc.emit.loops import Address, Loop
 from lstmc.graph import INT32
 from lstmc.ops.cells.lstm import Lstm
 from lstmc.ops.cells.lstm_fixed_point import FixedLstm
-from lstmc.ops.fixed_point import TANH_REACH
+from lstmc.ops.fixed_point import TANH_RANGE
 
 
 class IntegerLstmUpdate(IntegerUpdate, LstmGates):
@@ -26,13 +26,13 @@ class IntegerLstmUpdate(IntegerUpdate, LstmGates):
             self.projection = FixedPoint(
                 fixed.projection, dtype, self.target, fixed.projected, dtype
             )
-        for gate, gain in fixed.peepholes.items():
-            self.weights[f"{gate}_peephole"] = gain.factor.astype(INT32)
+        for gate, multiplier in fixed.peepholes.items():
+            self.weights[f"{gate}_peephole"] = multiplier.factor.astype(INT32)
         if lstm.normalized:
             self.weights["norm_weights"] = fixed.norm_weights.astype(INT32)
             self.weights["norm_bias"] = fixed.norm_bias.astype(INT32)
             self.headers += ("lstmc_fixed_scalars.h",)
-        self.cell_limit = TANH_REACH << fixed.cell_bits
+        self.cell_limit = TANH_RANGE << fixed.cell_bits
         self.to_cell, self.to_output = astuple(fixed.new_cell), astuple(fixed.hidden)
         # What multiplies the old cell state, and what multiplies the new value.
         self.keeps, self.admits = "forget_gate", "input_gate"

@@ -8,7 +8,7 @@ from lstmc.emit.encodings.fixed_point import FixedPoint
 from lstmc.emit.kernel import Settings
 from lstmc.emit.loops import Address, Loop, cover
 from lstmc.graph import INT32
-from lstmc.ops.fixed_point import TANH_REACH, TANH_TABLE, FixedMatrix, Rescaling
+from lstmc.ops.fixed_point import TANH_RANGE, TANH_TABLE, FixedMatrix, Rescaling
 from lstmc.ops.recurrence import Recurrence
 from lstmc.ops.recurrent import FixedCell
 
@@ -27,7 +27,7 @@ class IntegerUpdate(CellUpdate):
 
     def activate(self, function: str, total: str, limit: int) -> str:
         """tanh or sigmoid of a sum that is held within the limit."""
-        flat_beyond = TANH_REACH << (16 if function == "tanh" else 17)
+        flat_beyond = TANH_RANGE << (16 if function == "tanh" else 17)
         return call(f"lstmc_fixed_{function}", "tanh_table", total, 16, min(flat_beyond, limit))
 
 
@@ -43,4 +43,5 @@ def rescaled(variable: str, rescaling: Rescaling) -> list[str]:
 
 
 def rescaling_arguments(rescaling: Rescaling) -> tuple[int, ...]:
-    return int(rescaling.gain.factor), rescaling.gain.shift, *astuple(rescaling.narrower)
+    multiplier = rescaling.multiplier
+    return int(multiplier.factor), multiplier.shift, *astuple(rescaling.requantizer)

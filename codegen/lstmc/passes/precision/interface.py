@@ -67,11 +67,12 @@ def _absorbed(graph: Graph, tensor: str, chain: list[Layer[Any]]) -> Graph:
     assert scale
     # Where each of the input's elements ends up.
     places = np.argsort(_through(moves, np.arange(kind.size).reshape(kind.shape)), axis=None)
-    at_zero, at_one = (
-        _through(before, np.full(kind.shape, x)).ravel()[places].reshape(kind.shape)
-        for x in (0.0, 1.0)
-    )
-    gains = at_one - at_zero
+
+    def image_of(number: float) -> Array:
+        return _through(before, np.full(kind.shape, number)).ravel()[places].reshape(kind.shape)
+
+    at_zero = image_of(0.0)
+    gains = image_of(1.0) - at_zero
     if not np.isfinite(gains).all() or (gains <= 0).any():
         return graph
     steps, offsets = scale.scale / gains, -at_zero / gains
@@ -124,12 +125,13 @@ def interface_scales(graph: Graph, *, of_floats: bool) -> dict[str, Scale]:
     entering, leaving = ("quantize", "dequantize") if of_floats else ("dequantize", "quantize")
     converters = {name: (graph.consumers[name], entering) for name in graph.arguments}
     for name in graph.outputs:
-        readers = graph.consumers[name] if of_floats else []
-        converters[name] = [*filter(None, [graph.producers.get(name)]), *readers], leaving
+        writers = [graph.producers[name]] if name in graph.producers else []
+        converters[name] = (writers + graph.consumers[name] if of_floats else writers), leaving
     kept = {state.source for state in graph.state.values()} | (graph.arguments.keys() & graph.roots)
-    scales = {
-        name: scale_of(bind(nodes[0], graph.types, graph.constants))
-        for name, (nodes, op) in converters.items()
-        if len(nodes) == 1 and nodes[0].op == op and not (of_floats and name in kept)
-    }
-    return {name: scale for name, scale in scales.items() if scale}
+    scales = {}
+    for name, (nodes, op) in converters.items():
+        if [node.op for node in nodes] != [op] or (of_floats and name in kept):
+            continue
+        if scale := scale_of(bind(nodes[0], graph.types, graph.constants)):
+            scales[name] = scale
+    return scales
