@@ -1,6 +1,5 @@
 """The LSTM's update in floats: from the gates' sums of one batch row to its new states."""
 
-
 from lstmc.emit.c_text import activated, call, float_literal
 from lstmc.emit.cells.base import Row
 from lstmc.emit.cells.floats import FloatUpdate, clipped
