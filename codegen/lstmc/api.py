@@ -74,15 +74,18 @@ def from_state_dict(
     input_shape: Sequence[int],
     batch_first: bool = False,
     state: state_dict.StateSource = "zero",
+    nonlinearity: state_dict.Nonlinearity = "tanh",
 ) -> "Model":
     """Build a PyTorch network from its weights and the order of its layers.
 
-    A layer is the name of an nn.LSTM or nn.Linear in `weights` ("" for a bare module), an
-    activation such as "relu" or "softmax", "last_step" for y[:, -1], or "final_state" for the top
-    layer's h_n with its directions joined. `state` is "zero" in every call, kept in the "context",
-    or passed as the "arguments" NAME.h_0 and NAME.c_0 and returned as NAME.h_n and NAME.c_n.
+    A layer is the name of an nn.LSTM, nn.GRU, nn.RNN or nn.Linear in `weights` ("" for a bare
+    module), an activation such as "relu" or "softmax", "last_step" for y[:, -1], or "final_state"
+    for the top layer's h_n with its directions joined. `state` is "zero" in every call, kept in
+    the "context", or passed as the "arguments" NAME.h_0 and returned as NAME.h_n; an LSTM has
+    NAME.c_0 and NAME.c_n too. `nonlinearity` is that of each nn.RNN, which its weights do not show.
     """
-    return Model(state_dict.build(weights, layers, tuple(input_shape), batch_first, state))
+    shape = tuple(input_shape)
+    return Model(state_dict.build(weights, layers, shape, batch_first, state, nonlinearity))
 
 
 def _files_of(data: Data | StrPath | None) -> list[Path]:

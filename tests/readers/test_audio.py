@@ -72,6 +72,32 @@ def test_rtneural_goes_on_from_call_to_call(load, document, skip):
     assert_close(load(document, ".json").evaluate(np.stack([X, X])), {"output": want})
 
 
+def gru_documents():
+    """RTNeural has Keras's order of gates, which swaps PyTorch's first two."""
+    weights, _ = recording("gru_amp")
+    rows, layers = np.r_[5:10, 0:5, 10:15], []
+    for number in range(2):
+        parts = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+        w, r, *biases = (weights[f"rec.{part}_l{number}"][rows].T.tolist() for part in parts)
+        layers.append({"type": "gru", "shape": [None, None, 5], "weights": [w, r, biases]})
+    head = [weights["lin.weight"].T.tolist(), weights["lin.bias"].tolist()]
+    layers.append({"type": "dense", "shape": [None, None, 1], "weights": head})
+    state_dict = {key: array.tolist() for key, array in weights.items()}
+    data = guitarml()["model_data"] | {"unit_type": "GRU"}
+    return {
+        ".aidax": {"in_shape": [None, None, 1], "in_skip": 1, "layers": layers},
+        ".json": {"model_data": data, "state_dict": state_dict},
+    }
+
+
+@pytest.mark.parametrize("extension", [".aidax", ".json"])
+def test_a_gru_goes_on_from_call_to_call(load, extension):
+    _, arrays = recording("gru_amp")
+    x, model = arrays["x"], load(gru_documents()[extension], extension)
+    want = np.stack([arrays["y"], arrays["again"]]) + x
+    assert_close(model.evaluate(np.stack([x, x])), {"output": want})
+
+
 def test_a_stream_needs_no_shape(load):
     got = load(nam(), ".nam", stream=2).evaluate(X.reshape(3, 1, 2, 1))["output"]
     np.testing.assert_allclose(got.ravel(), ARRAYS["again"].ravel(), atol=1e-6)
@@ -88,4 +114,6 @@ def test_a_causal_convolution_streams(load):
 def test_what_disagrees_is_refused(load):
     assert "sizes disagree" in refusal_of(load, nam(hidden_size=4), ".nam")
     assert "sizes disagree" in refusal_of(load, rtneural(width=4), ".json")
+    mislabelled = gru_documents()[".json"] | {"model_data": guitarml()["model_data"]}
+    assert "sizes disagree" in refusal_of(load, mislabelled, ".json")
     assert "'WaveNet' is not" in refusal_of(load, nam() | {"architecture": "WaveNet"}, ".nam")

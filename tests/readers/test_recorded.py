@@ -55,7 +55,9 @@ def test_the_c_runs_on_the_tuned_kernel(name):
         assert operations(code._program.graph)["lstm"] == count
 
 
-@pytest.mark.parametrize("name", [n for n in NAMES if re.search("stateful|stacked|dropping", n)])
+@pytest.mark.parametrize(
+    "name", [n for n in NAMES if re.search(r"(stateful|stacked|dropping)\.", n)]
+)
 def test_they_stream(name):
     model, inputs, outputs = recorded(name, stream=2)
     [window] = inputs.values()

@@ -39,6 +39,32 @@ def test_states_as_arguments(name):
     np.testing.assert_allclose(got["output"], arrays["again"], atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("name", "options"), [("gru", {}), ("rnn", {}), ("rnn_relu", {"nonlinearity": "relu"})]
+)
+def test_a_gru_or_rnn_has_one_state(name, options):
+    model, arrays = built(name, state="arguments", **options)
+    got = model.evaluate({"input": arrays["x"], "rec.h_0": 0 * arrays["h"]})
+    assert_close(got, {"output": arrays["y"], "rec.h_n": arrays["h"]})
+    model, _ = built(name, state="context", **options)
+    got = model.evaluate(np.stack([arrays["x"], arrays["x"]]))
+    assert_close(got, {"output": np.stack([arrays["y"], arrays["again"]])})
+
+
+def test_the_nonlinearity_that_weights_cannot_show_is_noted():
+    assert built("rnn")[0].notes == ("Each nn.RNN is taken to have nonlinearity='tanh'.",)
+    assert built("gru")[0].notes == ()
+    with pytest.raises(ValueError, match="unknown nonlinearity 'elu'"):
+        built("rnn", nonlinearity="elu")
+
+
+@pytest.mark.parametrize("name", ["gru", "rnn_relu"])
+def test_a_gru_or_rnn_comes_back_from_the_graph_format(tmp_path, name):
+    model, arrays = built(name, nonlinearity="relu")
+    model.save(tmp_path / "m.json")
+    assert_close(lstmc.load(tmp_path / "m.json").evaluate(arrays["x"]), {"output": arrays["y"]})
+
+
 def test_the_last_step():
     model, arrays = built("stacked", ["rec", "last_step", "lin"])
     assert_close(model.evaluate(arrays["x"]), {"output": arrays["y"][:, -1]})

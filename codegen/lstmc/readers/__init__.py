@@ -16,6 +16,7 @@ __all__ = ["Pins", "read_model"]
 
 # By module name, so that a format's library is imported only when a file needs it.
 _READERS = {
+    ".aidax": "json_file",
     ".h5": "keras",
     ".hdf5": "keras",
     ".keras": "keras",

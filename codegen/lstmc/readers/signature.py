@@ -16,7 +16,7 @@ _OWN = {
         b"PK\x03\x04",
         (".keras", ".h5", ".hdf5"),
     ),
-    "JSON": (0, b"{", (".json", ".nam")),
+    "JSON": (0, b"{", (".json", ".aidax", ".nam")),
     "an ONNX model": (0, b"\x08", (".onnx",)),
 }
 SIGNATURE_BYTES = 512

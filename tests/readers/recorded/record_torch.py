@@ -10,16 +10,24 @@ NETWORKS = {
     "stacked": {"input_size": 3, "num_layers": 2, "batch_first": True},
     "projected": {"input_size": 3, "num_layers": 2, "bidirectional": True, "proj_size": 2},
     "amp": {"input_size": 1, "num_layers": 2, "batch_first": True},
+    "gru": {"input_size": 3, "num_layers": 2, "bidirectional": True, "batch_first": True},
+    "gru_amp": {"input_size": 1, "num_layers": 2, "batch_first": True},
+    "rnn": {"input_size": 3, "num_layers": 2, "bias": False, "batch_first": True},
+    "rnn_relu": {"input_size": 3, "nonlinearity": "relu", "batch_first": True},
 }
+MODULES = {"gru": torch.nn.GRU, "rnn": torch.nn.RNN}
 
 
 def record(name, options):
-    lstm = torch.nn.LSTM(hidden_size=5, **options)
-    x = torch.randn(1 if name == "amp" else 4, 6, options["input_size"])
-    y, (h, c) = lstm(x)
-    modules = torch.nn.ModuleDict({"rec": lstm, "lin": torch.nn.Linear(y.shape[-1], 1)})
-    again = modules.lin(lstm(x, (h, c))[0])
-    results = {"x": x, "y": modules.lin(y), "h": h, "c": c, "again": again}
+    layer = MODULES.get(name.split("_")[0], torch.nn.LSTM)(hidden_size=5, **options)
+    x = torch.randn(1 if "amp" in name else 4, 6, options["input_size"])
+    y, state = layer(x)
+    modules = torch.nn.ModuleDict({"rec": layer, "lin": torch.nn.Linear(y.shape[-1], 1)})
+    results = {"x": x, "y": modules.lin(y), "again": modules.lin(layer(x, state)[0])}
+    if isinstance(state, tuple):
+        results["h"], results["c"] = state
+    else:
+        results["h"] = state
     arrays = {
         key: value.detach().numpy() for key, value in (modules.state_dict() | results).items()
     }

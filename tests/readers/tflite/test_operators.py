@@ -259,7 +259,7 @@ def test_copied_integers_are_read_by_the_results_scale(tmp_path, kind, operand, 
 def test_every_unknown_operator_is_named_at_once(tmp_path):
     file = Flatbuffer()
     file.operator("SVDF", [file.input(2, 3)], [middle := file.tensor()])
-    file.operator("RNN", [middle], [file.tensor()])
+    file.operator("LSH_PROJECTION", [middle], [file.tensor()])
     message = refusal_of(loaded, file, tmp_path)
     assert "'SVDF' is not supported" in message
-    assert "'RNN' is not supported" in message
+    assert "'LSH_PROJECTION' is not supported" in message

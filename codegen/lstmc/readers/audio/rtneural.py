@@ -12,6 +12,7 @@ from lstmc.building.idioms import batch_norm
 from lstmc.building.interface import Pins
 from lstmc.building.stacked import StackedCell, sized
 from lstmc.graph import Array, Graph, ModelError, Shape, refusal, suggest
+from lstmc.ops.cells.gru import Gru
 from lstmc.ops.cells.lstm import Lstm
 from lstmc.readers.audio.signal import add_input, count, numbers, refuse_unknown_keys, start
 from lstmc.readers.damage import refusing_damage
@@ -59,8 +60,8 @@ def _apply(builder: GraphBuilder, x: Value, layer: Layer) -> Value:
     y = _LAYERS[kind](builder, x, layer, width)
     if y.shape[-1] != width:
         raise refusal(f"'shape' ends in {width}, but the layer gives {y.shape[-1]} channels")
-    # An LSTM's activation is its cell's, not one more.
-    if kind == "lstm" or not (activation := layer.get("activation")):
+    # A recurrent layer's activation is its cell's, not one more.
+    if kind in ("gru", "lstm") or not (activation := layer.get("activation")):
         return y
     if activation not in _ACTIVATIONS:
         raise refusal(f"unknown activation {activation!r}", suggest(activation, _ACTIVATIONS))
@@ -88,12 +89,27 @@ def _dense(builder: GraphBuilder, x: Value, layer: Layer, width: int) -> Value:
     return builder.apply("fully_connected", {"input": x, "weights": kernel.T, "bias": bias})
 
 
-def _lstm(builder: GraphBuilder, x: Value, layer: Layer, width: int) -> Value:
+def _check_cell_activation(layer: Layer) -> None:
     if (activation := layer.get("activation")) not in (None, "", "tanh"):
         raise refusal(
             f"it was trained with the activation {activation!r}, but RTNeural always runs tanh",
             "Give lstmc the Keras model, which leaves no doubt.",
         )
+
+
+def _gru(builder: GraphBuilder, x: Value, layer: Layer, width: int) -> Value:
+    """RTNeural has only the GRU of Keras's reset_after=True, with its two rows of biases."""
+    _check_cell_activation(layer)
+    gates = 3 * width
+    kernel, recurrent, biases = _weights(
+        layer, kernel=(x.shape[-1], gates), recurrent_kernel=(width, gates), bias=(2, gates)
+    )
+    cell = StackedCell(Gru, kernel.T, recurrent.T, biases[0], recurrent_bias=biases[1])
+    return cell.run_carried(builder, x).sequence
+
+
+def _lstm(builder: GraphBuilder, x: Value, layer: Layer, width: int) -> Value:
+    _check_cell_activation(layer)
     gates = 4 * width
     kernel, recurrent, bias = _weights(
         layer, kernel=(x.shape[-1], gates), recurrent_kernel=(width, gates), bias=(gates,)
@@ -133,6 +149,7 @@ _LAYERS: dict[str, Callable[[GraphBuilder, Value, Layer, int], Value]] = {
     "batchnorm": _batch_norm,
     "conv1d": _conv1d,
     "dense": _dense,
+    "gru": _gru,
     "lstm": _lstm,
     "prelu": _prelu,
     "time-distributed-dense": _dense,

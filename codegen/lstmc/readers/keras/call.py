@@ -167,7 +167,7 @@ class Call:
 
 
 # These still obey a mask in Keras 3.16, but no longer pass it on.
-_DROPPING_MASKS = ("LSTM", "RNN", "Bidirectional", "TimeDistributed")
+_DROPPING_MASKS = ("GRU", "LSTM", "RNN", "SimpleRNN", "Bidirectional", "TimeDistributed")
 
 Lowering: TypeAlias = Callable[[Call], Value | Tensor | list[Tensor]]
 

@@ -1,4 +1,4 @@
-"""LSTM, RNN over LSTM cells, and Bidirectional."""
+"""The recurrent layers: their loop over one cell or a stack of them, and Bidirectional."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from lstmc.building.draft import Value
-from lstmc.building.stacked import RecurrentResult, StackedCell
+from lstmc.building.stacked import RecurrentResult
 from lstmc.graph import format_shape, refusal
-from lstmc.ops.cells.lstm import Lstm
-from lstmc.readers.keras.activations import elementwise
 from lstmc.readers.keras.call import Call, Lowering, Tensor, flattened
+from lstmc.readers.keras.cells import CELL_KINDS, KINDS, LAYER_KINDS, cell_activations, stacked_cell
 from lstmc.readers.keras.core import zeroed
 from lstmc.readers.keras.masked_steps import MaskedOutput, masked_output
 from lstmc.readers.keras.structure import Layer
 
 # These are read as parts of an RNN layer, and never called alone.
-CELLS = ("LSTMCell", "StackedRNNCells")
+CELLS = (*CELL_KINDS, "StackedRNNCells")
 _MERGES = {"concat": None, "sum": "add", "mul": "multiply", "ave": "add", None: None}
 
 
@@ -50,23 +49,22 @@ def _obeyed_mask(call: Call, initial: Sequence[Value]) -> Value | None:
 
 
 def _cells(call: Call) -> list[Layer]:
-    if call.layer.kind == "LSTM":
+    if call.layer.kind in LAYER_KINDS:
         return [call.layer]
     if call.layer.kind != "RNN":
-        raise refusal(f"expected an LSTM, or an RNN of LSTM cells, found {call.layer.kind!r}")
-    cell = call.layer.child("cell")
-    return cell.children.get("cells", [cell])
+        raise refusal(f"expected a recurrent layer, found {call.layer.kind!r}")
+    outer = call.layer.child("cell")
+    cells = outer.children.get("cells", [outer])
+    for cell in cells:
+        if cell.kind not in CELL_KINDS:
+            raise refusal(f"expected a recurrent cell, found {cell.kind!r}")
+    return cells
 
 
 def _run_cell(call: Call, x: Value, initial: Sequence[Value], walk: _Pass) -> RecurrentResult:
-    units = call.option("units")
-    kernel, recurrent, bias = call.weights(
-        (x.shape[-1], 4 * units), (units, 4 * units), call.bias_shape(4 * units)
-    )
-    cell = StackedCell(Lstm, kernel.T, recurrent.T, bias)
+    cell = stacked_cell(call, x.shape[-1])
     attributes: dict[str, Any] = {
-        "activation": elementwise(call, "activation", "tanh"),
-        "gate_activation": elementwise(call, "recurrent_activation", "sigmoid"),
+        **cell_activations(call),
         "direction": "backward" if walk.backward else "forward",
         "time_major": not walk.time_axis,
     }
@@ -137,7 +135,7 @@ def _refuse_old_stack(call: Call, rule: MaskedOutput, *, has_initial: bool) -> N
     if (shows_states and may_reverse) or (repeats_first and not top_is_first):
         raise refusal(
             "this release of Keras mixes up the states of stacked cells",
-            "Give each cell an LSTM layer of its own.",
+            "Give each cell a layer of its own.",
         )
 
 
@@ -149,8 +147,9 @@ def _run(
     mask = call.mask if wrapped else _obeyed_mask(call, initial)
     if x.rank != 3:
         raise refusal(f"expected a sequence of 3 axes, found shape {format_shape(x.shape)}")
-    if initial and len(initial) != 2 * len(cells):
-        raise refusal(f"expected {2 * len(cells)} initial states, found {len(initial)}")
+    counts = [len(KINDS[cell.kind].states) for cell in cells]
+    if initial and len(initial) != sum(counts):
+        raise refusal(f"expected {sum(counts)} initial states, found {len(initial)}")
     sequences, zero = call.option("return_sequences", False), call.option("zero_output_for_mask", 0)
     if wrapped:
         zero = sequences and call.dialect.bidirectional_zeroes_masked_steps
@@ -168,8 +167,8 @@ def _run(
         masked_output=rule,
     )
     states: list[Value] = []
-    for cell in cells:
-        own = initial[len(states) : len(states) + 2]
+    for cell, count in zip(cells, counts, strict=True):
+        own = initial[len(states) : len(states) + count]
         if cell is call.layer:
             result = _run_cell(call, x, own, walk)
         else:
@@ -185,7 +184,7 @@ def _run(
     ) else []
 
 
-def _lstm(call: Call) -> list[Tensor]:
+def _layer(call: Call) -> list[Tensor]:
     y, states = _run(call, _initial_state(call))
     return [y, *map(Tensor, states)]
 
@@ -222,4 +221,8 @@ def _bidirectional(call: Call) -> list[Tensor]:
     return [Tensor(merged, outputs[0].mask), *states]
 
 
-LOWERINGS: dict[str, Lowering] = {"Bidirectional": _bidirectional, "LSTM": _lstm, "RNN": _lstm}
+LOWERINGS: dict[str, Lowering] = {
+    **dict.fromkeys(LAYER_KINDS, _layer),
+    "Bidirectional": _bidirectional,
+    "RNN": _layer,
+}

@@ -7,13 +7,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from lstmc.graph import refusal
+from lstmc.readers.keras.cells import KINDS
 from lstmc.readers.keras.files import ModelFile
 from lstmc.readers.keras.structure import MODELS, Layer
 
 _PROJECTIONS = ("query", "key", "value", "output")
 # The layers that these build for themselves. Some releases start their names with an underscore.
 _PARTS = {
+    "GRU": ["cell/"],
     "LSTM": ["cell/"],
+    "SimpleRNN": ["cell/"],
     "MultiHeadAttention": [f"{mark}{name}_dense/" for name in _PROJECTIONS for mark in ("", "_")],
 }
 
@@ -110,7 +113,7 @@ def _counts(layer: Layer) -> tuple[int, int]:
         return options.get("use_scale", False) + (options.get("score_mode") == "concat"), 0
     if kind in ("Embedding", "PReLU"):
         return 1, 0
-    if kind.startswith(("LSTM", "SeparableConv")):
+    if kind in KINDS or kind.startswith("SeparableConv"):
         return 2 + options.get("use_bias", True), 0
     if kind.startswith(("Dense", "Conv", "DepthwiseConv")):
         return 1 + options.get("use_bias", True), 0

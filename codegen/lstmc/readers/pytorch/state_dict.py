@@ -22,11 +22,19 @@ from lstmc.graph import (
     suggest,
 )
 from lstmc.ops.activations import FUNCTIONS
+from lstmc.ops.cells.gru import Gru
 from lstmc.ops.cells.lstm import Lstm
+from lstmc.ops.cells.rnn import Rnn
+from lstmc.ops.recurrence import Recurrence
 from lstmc.readers.pytorch.reparametrized import STORE_PLAIN_WEIGHTS, plain_weights
 
-# Where the LSTMs' states come from: zero in every call, the context, or the caller.
+# Where the layers' states come from: zero in every call, the context, or the caller.
 StateSource: TypeAlias = Literal["zero", "context", "arguments"]
+# That of an nn.RNN, which its weights do not show.
+Nonlinearity: TypeAlias = Literal["tanh", "relu"]
+
+_KINDS_BY_GATES: dict[int, type[Recurrence]] = {1: Rnn, 3: Gru, 4: Lstm}
+_GRU_GATES = ("reset", "update", "candidate")
 
 _WAYS_ON = """\
 Either export the network from PyTorch:
@@ -56,15 +64,20 @@ def build(
     input_shape: Shape,
     batch_first: bool,
     state: StateSource,
+    nonlinearity: Nonlinearity,
 ) -> Graph:
-    if state not in (choices := get_args(StateSource)):
-        raise ValueError(f"unknown state {state!r}. {suggest(state, choices)}")
+    for option, value, choices in (
+        ("state", state, get_args(StateSource)),
+        ("nonlinearity", nonlinearity, get_args(Nonlinearity)),
+    ):
+        if value not in choices:
+            raise ValueError(f"unknown {option} {value!r}. {suggest(value, choices)}")
     if len(input_shape) != 3 or min(input_shape) < 1:
         order = "batch, steps" if batch_first else "steps, batch"
         raise refusal(f"expected input_shape [{order}, width], found {format_shape(input_shape)}")
     builder = GraphBuilder(reserved=["output"])
     x = builder.interface(Interface({"input": TensorType(input_shape)}, {}, ()))["input"]
-    network = TorchNetwork(builder, weights, batch_first, state)
+    network = TorchNetwork(builder, weights, batch_first, state, nonlinearity)
     return builder.finish({"output": network.run(x, layers), **network.state_outputs})
 
 
@@ -77,16 +90,17 @@ class TorchNetwork:
         weights: Mapping[str, Any],
         batch_first: bool,
         state: StateSource,
+        nonlinearity: Nonlinearity = "tanh",
     ) -> None:
         self._builder, self._weights, self._state = builder, plain_weights(weights), state
-        self._time_axis = int(batch_first)
+        self._time_axis, self._nonlinearity = int(batch_first), nonlinearity
         self._unused = dict.fromkeys(self._weights)
         self._final_state: Value | None = None
         self.state_outputs: dict[str, Value] = {}
 
     def run(self, x: Value, layers: Sequence[str]) -> Value:
         for name in layers:
-            with self._builder.labelled(name or "lstm"):
+            with self._builder.labelled(name or self._kind("").name):
                 x = self._apply(x, name)
             self._refuse_leftovers(name)
         if self._unused:
@@ -100,22 +114,22 @@ class TorchNetwork:
         """Without these keys the module would still build, but as another network."""
         if keys := [key for key in self._unused if key.rpartition(".")[0] == module]:
             raise refusal(
-                f"{module!r} has {', '.join(map(repr, keys[:8]))}, which no whole nn.LSTM or "
-                "nn.Linear accounts for",
+                f"{module!r} has {', '.join(map(repr, keys[:8]))}, which no whole nn.LSTM, "
+                "nn.GRU, nn.RNN or nn.Linear accounts for",
                 f"Pass the whole state dict. {STORE_PLAIN_WEIGHTS}",
             )
 
     def _apply(self, x: Value, name: str) -> Value:
         builder, prefix = self._builder, f"{name}." if name else ""
         if f"{prefix}weight_ih_l0" in self._weights:
-            return self._lstm(self._sequence(x, name), prefix)
+            return self._recurrent(self._sequence(x, name), prefix)
         if f"{prefix}weight" in self._weights:
             return self._linear(x, prefix)
         if name == "last_step":
             return builder.index(self._sequence(x, name), self._time_axis, -1)
         if name == "final_state":
             if self._final_state is None:
-                raise refusal("'final_state' must come right after an LSTM")
+                raise refusal("'final_state' must come right after a recurrent layer")
             return self._final_state
         self._final_state = None
         if name in ("softmax", "log_softmax"):
@@ -123,7 +137,10 @@ class TorchNetwork:
         if name in _ACTIVATIONS:
             return builder.activate(x, name)
         modules = dict.fromkeys(key.rpartition(".")[0] for key in self._weights)
-        cause = f"{name!r} is neither an nn.LSTM or nn.Linear of the state dict nor a known step"
+        cause = (
+            f"{name!r} is neither an nn.LSTM, nn.GRU, nn.RNN or nn.Linear of the state dict "
+            "nor a known step"
+        )
         raise refusal(cause, suggest(name, [*modules, *_STEPS]))
 
     @staticmethod
@@ -151,24 +168,34 @@ class TorchNetwork:
             ports["bias"] = self._sized(f"{prefix}bias", units)
         return self._builder.apply("fully_connected", {"input": x, **ports})
 
+    def _kind(self, prefix: str) -> type[Recurrence]:
+        """By the number of its gates. Weights that fit no kind are refused as an LSTM's."""
+        shape = np.shape(self._weights.get(f"{prefix}weight_hh_l0", ()))
+        if len(shape) == 2 and f"{prefix}weight_hr_l0" not in self._weights:
+            for gates, kind in _KINDS_BY_GATES.items():
+                if shape[0] == gates * shape[1]:
+                    return kind
+        return Lstm
+
     def _cell(self, prefix: str, suffix: str, width: int) -> StackedCell:
         ih, hh, hr, *biases = (
             f"{prefix}{name}{suffix}"
             for name in ("weight_ih", "weight_hh", "weight_hr", "bias_ih", "bias_hh")
         )
         outputs = cells = self._array(hh).shape[-1]
-        projection = bias = None
+        projection = bias = recurrent_bias = None
         if hr in self._weights:
             cells = self._array(hr).shape[-1]
             projection = self._sized(hr, outputs, cells)
-        if len(self._array(hh)) == 3 * cells:
-            raise refusal(f"{hh!r} has the three gates of a GRU, which is not supported")
+        kind = self._kind(prefix)
+        rows = len(kind.input_ports) * cells
         if any(key in self._weights for key in biases):
-            bias = np.add(*(self._sized(key, 4 * cells) for key in biases))
-        matrices = self._sized(ih, 4 * cells, width), self._sized(hh, 4 * cells, outputs)
-        return StackedCell(Lstm, *matrices, bias, projection)
+            bias, recurrent_bias = (self._sized(key, rows) for key in biases)
+        matrices = self._sized(ih, rows, width), self._sized(hh, rows, outputs)
+        gates = _GRU_GATES if kind is Gru else ()
+        return StackedCell(kind, *matrices, bias, projection, recurrent_bias, gates)
 
-    def _lstm(self, x: Value, prefix: str) -> Value:
+    def _recurrent(self, x: Value, prefix: str) -> Value:
         builder, directions = self._builder, {"": "forward"}
         if f"{prefix}weight_ih_l0_reverse" in self._weights:
             directions["_reverse"] = "backward"
@@ -185,6 +212,11 @@ class TorchNetwork:
                     "direction": direction,
                     "time_major": not self._time_axis,
                 }
+                if cell.kind is Rnn:
+                    options["activation"] = self._nonlinearity
+                    builder.note(
+                        f"Each nn.RNN is taken to have nonlinearity={self._nonlinearity!r}."
+                    )
                 with builder.labelled(builder.label + suffix):
                     if self._state == "context":
                         results.append(cell.run_carried(builder, x, **options))
@@ -195,14 +227,15 @@ class TorchNetwork:
             x = builder.concat([result.sequence for result in top], -1)
             self._final_state = builder.concat([result.states[0] for result in top], -1)
         if given:
-            self.state_outputs[f"{prefix}h_n"] = builder.stack([r.states[0] for r in results], 0)
-            self.state_outputs[f"{prefix}c_n"] = builder.stack([r.states[1] for r in results], 0)
+            for index, state in enumerate(cell.kind.states):
+                finals = [result.states[index] for result in results]
+                self.state_outputs[f"{prefix}{state.letter}_n"] = builder.stack(finals, 0)
         return x
 
     def _state_arguments(self, prefix: str, count: int, x: Value, cell: StackedCell) -> list[Value]:
         batch = x.shape[1 - self._time_axis]
         inputs = {
-            prefix + name: TensorType((count, batch, width))
-            for name, width in zip(("h_0", "c_0"), cell.state_widths, strict=True)
+            f"{prefix}{state.letter}_0": TensorType((count, batch, width))
+            for state, width in zip(cell.kind.states, cell.state_widths, strict=True)
         }
         return list(self._builder.interface(Interface(inputs, {}, ())).values())

@@ -39,6 +39,12 @@ _COPIES = {
     "TILE": 0,
     "TRANSPOSE": 0,
 }
+# With a result of floats, these kernels read weights as int8 even where the file says uint8.
+_HYBRIDS = (
+    *("CONV_2D", "EMBEDDING_LOOKUP", "FULLY_CONNECTED"),
+    *("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM"),
+    *("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN"),
+)
 # The options that name a subgraph, by operator.
 _CALLS = {
     "WHILE": ("While", "CondSubgraphIndex", "BodySubgraphIndex"),
@@ -78,7 +84,11 @@ class TfliteNode:
         return self.graph.tensor(self.operator.outputs[0])
 
     def operand(self, index: int) -> Operand:
-        self.tensor(index)
+        tensor = self.tensor(index)
+        is_hybrid = self.operator.kind in _HYBRIDS and self.result.type_name == "float32"
+        if is_hybrid and tensor.type_name == "uint8" and tensor.content.size:
+            signed = replace(tensor, type_name="int8", zero_points=0 * tensor.zero_points)
+            return self.walker.constant(signed)
         return self.walker.operand(self.graph, self.scope, self.operator.inputs[index])
 
     def input(self, index: int, rank: int | None = None) -> Value:
@@ -204,8 +214,9 @@ class Walker:
         if self.depth:
             raise refusal("a variable tensor within a loop or a branch is not supported")
         self.builder.note(
-            "TFLite's fused LSTMs keep their state from call to call, as in the interpreter, even "
-            "if the Keras model was stateless. Reset before each window that stands alone."
+            "TFLite's fused LSTMs and RNNs keep their state from call to call, as in the "
+            "interpreter, even if the Keras model was stateless. Reset before each window that "
+            "stands alone."
         )
         name = f"{self.builder.label}.{word}"
         self._variables[index] = self.builder.state_input(name, TensorType(shape))
@@ -215,10 +226,10 @@ class Walker:
         if index in scope:
             return scope[index]
         if (graph, index) not in self._constants:
-            self._constants[graph, index] = self._constant(graph.tensor(index))
+            self._constants[graph, index] = self.constant(graph.tensor(index))
         return self._constants[graph, index]
 
-    def _constant(self, tensor: Tensor) -> Value:
+    def constant(self, tensor: Tensor) -> Value:
         if (array := tensor.stored) is None:
             raise refusal(f"the tensor {tensor.name!r} is not defined before its use")
         if tensor.is_quantized:
