@@ -13,7 +13,7 @@ _OWN = {
     "a TFLite model": (4, b"TFL3", (".tflite",)),
     "an HDF5 file": (0, b"\x89HDF", (".h5", ".hdf5", ".keras")),
     "a zip archive, as Keras and PyTorch write them": (0, b"PK\x03\x04", _KERAS),
-    "JSON": (0, b"{", (".json", ".nam")),
+    "JSON": (0, b"{", (".json", ".aidax", ".nam")),
     "an ONNX model": (0, b"\x08", (".onnx",)),
 }
 SIGNATURE_BYTES = 512
