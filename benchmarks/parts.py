@@ -14,8 +14,8 @@ from benchmarks import peers
 from benchmarks.chart import bar_chart
 from benchmarks.measurement import Figure, measure
 from benchmarks.page import table
-from benchmarks.recorded import ANY_PRECISION, RECORDED
-from benchmarks.workloads import VARIANTS, Workload
+from benchmarks.recorded import ANY_PRECISION, GRU_PEER, RECORDED
+from benchmarks.workloads import GRU_WORKLOADS, VARIANTS, Workload
 from lstmc.targets import TARGETS
 
 Sections: TypeAlias = dict[str, str]
@@ -117,6 +117,21 @@ def _speed_table(
     return table([CORES[core], *figures, "Worst error"], rows)
 
 
+def gru(_: Sequence[Workload], folder: Path) -> Sections:
+    """The GRU against the one peer that has been measured on it."""
+    core = "cortex-a76"
+    figures = {w.name: measure(w.model(folder), core) for w in _tracked(GRU_WORKLOADS, "GRU")}
+    ratios = [GRU_PEER[name] / figure.cycles for name, figure in figures.items()]
+    rows = [
+        ["Inputs, cells, steps", *(f"{w.inputs}, {w.cells}, {w.steps}" for w in GRU_WORKLOADS)],
+        ["Code, bytes", *(f"{figure.code:,}" for figure in figures.values())],
+        [_GCC, *(f"{figure.cycles:,.0f}" for figure in figures.values())],
+        ["RTNeural 1fb1f07 (recorded)", *(f"{GRU_PEER[name]:,}" for name in figures)],
+        [f"**Ratio, mean {geometric_mean(ratios):.2f}**", *(f"**{n:.2f}**" for n in ratios)],
+    ]
+    return {"gru": table([CORES[core], *figures], rows)}
+
+
 def variants(_: Sequence[Workload], __: Path) -> Sections:
     """Each variant's cycles against its arithmetic."""
     costs = {}
@@ -177,5 +192,5 @@ def precisions(workloads: Sequence[Workload], folder: Path) -> Sections:
 
 
 PARTS: dict[str, Callable[[Sequence[Workload], Path], Sections]] = {
-    part.__name__: part for part in (speed, variants, targets, precisions)
+    part.__name__: part for part in (speed, gru, variants, targets, precisions)
 }

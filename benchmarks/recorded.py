@@ -24,3 +24,5 @@ RECORDED = {
     ),
 }
 ANY_PRECISION = _row((348, 1337, 4741, 16000, 3560), (1015, 7153, 22522, 75249, 20618))
+# RTNeural 1fb1f07 on the GRU workloads, on Neoverse N1.
+GRU_PEER = {"amp": 527, "imu": 1387, "kws": 4881, "denoise": 11674, "odd": 3602}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import onnx
@@ -20,17 +21,24 @@ def _weights(random: np.random.Generator, cells: int, *shape: int) -> Array:
 
 @dataclass(frozen=True)
 class Workload:
-    """One LSTM layer at batch 1, whose state is carried from call to call."""
+    """One layer of ONNX's LSTM or GRU at batch 1, whose state is carried from call to call."""
 
     name: str
     inputs: int
     cells: int
     steps: int
+    operation: Literal["LSTM", "GRU"] = "LSTM"
+
+    @property
+    def states(self) -> dict[str, str]:
+        """The output that each state's input takes."""
+        return {"h0": "h", "c0": "c"} if self.operation == "LSTM" else {"h0": "h"}
 
     @cached_property
     def weights(self) -> dict[str, Array]:
-        """ONNX's W, R and B, with the gates in its order: input, output, forget, cell."""
-        random, rows = np.random.default_rng(self.cells), 4 * self.cells
+        """ONNX's W, R and B, with the gates in its order."""
+        gates = 4 if self.operation == "LSTM" else 3
+        random, rows = np.random.default_rng(self.cells), gates * self.cells
         shapes = {"W": (rows, self.inputs), "R": (rows, self.cells), "B": (2 * rows,)}
         return {name: _weights(random, self.cells, 1, *shape) for name, shape in shapes.items()}
 
@@ -39,13 +47,16 @@ class Workload:
             float32 = onnx.TensorProto.FLOAT
             return [helper.make_tensor_value_info(k, float32, s) for k, s in shapes.items()]
 
-        state = (1, 1, self.cells)
-        given = ["x", "W", "R", "B", "", "h0", "c0"]
+        state, attributes = (1, 1, self.cells), {"hidden_size": self.cells}
+        if self.operation == "GRU":
+            # The form that PyTorch and Keras train.
+            attributes["linear_before_reset"] = 1
+        given, gives = ["x", "W", "R", "B", "", *self.states], ["y", *self.states.values()]
         graph = helper.make_graph(
-            [helper.make_node("LSTM", given, ["y", "h", "c"], "lstm", hidden_size=self.cells)],
+            [helper.make_node(self.operation, given, gives, self.operation.lower(), **attributes)],
             self.name,
-            tensors(x=(self.steps, 1, self.inputs), h0=state, c0=state),
-            tensors(y=(self.steps, *state), h=state, c=state),
+            tensors(x=(self.steps, 1, self.inputs), **dict.fromkeys(self.states, state)),
+            tensors(y=(self.steps, *state), **dict.fromkeys(self.states.values(), state)),
             [numpy_helper.from_array(array, name) for name, array in self.weights.items()],
         )
         path, opsets = folder / f"{self.name}.onnx", [helper.make_opsetid("", 17)]
@@ -53,7 +64,7 @@ class Workload:
         return path
 
     def model(self, folder: Path) -> lstmc.Model:
-        return lstmc.load(self.write(folder), state={"h0": "h", "c0": "c"})
+        return lstmc.load(self.write(folder), state=self.states)
 
 
 WORKLOADS = {
@@ -66,6 +77,13 @@ WORKLOADS = {
         Workload("odd", inputs=13, cells=50, steps=1),
     )
 }
+GRU_WORKLOADS = (
+    Workload("amp", inputs=1, cells=16, steps=64, operation="GRU"),
+    Workload("imu", inputs=6, cells=32, steps=50, operation="GRU"),
+    Workload("kws", inputs=40, cells=64, steps=49, operation="GRU"),
+    Workload("denoise", inputs=114, cells=96, steps=1, operation="GRU"),
+    Workload("odd", inputs=13, cells=50, steps=1, operation="GRU"),
+)
 
 
 @dataclass(frozen=True)
