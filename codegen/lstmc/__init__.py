@@ -1,4 +1,4 @@
-"""lstmc compiles a trained LSTM network to fixed-shape C for ARM, and verifies that C."""
+"""lstmc compiles a trained LSTM, GRU or RNN to fixed-shape C for ARM, and verifies that C."""
 
 from lstmc.version import VERSION
 

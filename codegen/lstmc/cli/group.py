@@ -82,7 +82,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(lstmc.__version__, prog_name="lstmc")
 def main() -> None:
-    """Compile a trained LSTM network to C for ARM, and verify it under QEMU.
+    """Compile a trained LSTM, GRU or RNN to C for ARM, and verify it under QEMU.
 
     \b
       lstmc check kws.onnx
