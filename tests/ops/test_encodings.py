@@ -91,6 +91,7 @@ FOLDS = {
     "gather": lambda net, w: net.gather(w, net.constant([3, 0, 1]), 0),
     "pad": lambda net, w: net.pad(w, [(1, 0), (0, 2)]),
     "multiply": lambda net, w: net.binary("multiply", w, 0.7),
+    "negate": lambda net, w: net.unary("negate", w),
     "divide": lambda net, w: net.binary("divide", w, 0.7),
 }
 

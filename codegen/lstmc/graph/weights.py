@@ -21,7 +21,7 @@ class Weights(np.ndarray[Any, Any]):
     the file holds the values; joining tensors can make it several.
 
     Readers and passes treat weights like any array. Moving elements moves their scales too, and
-    multiplying or dividing them does the same to the scales. All else forgets both.
+    multiplying, dividing or negating them keeps them in step. All else forgets both.
     """
 
     encodings: frozenset[str] = frozenset()
@@ -76,6 +76,8 @@ class Weights(np.ndarray[Any, Any]):
         if "out" in options:
             options["out"] = tuple(map(_plain, options["out"]))
         values = getattr(ufunc, method)(*map(_plain, operands), **options)
+        if ufunc is np.negative:
+            return Weights.of(values, self.encodings, self.scales)
         is_scaled = ufunc is np.multiply or (ufunc is np.divide and operands[0] is self)
         if method != "__call__" or not is_scaled:
             return values

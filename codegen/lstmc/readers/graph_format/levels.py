@@ -49,9 +49,7 @@ def _row_scales(rows: Array) -> Array | None:
         count = next((count for count in likely if _are_whole(count * shares)), None)
         if count is None:
             return None
-        # The coarsest scale is the likeliest to be that of a matrix which a pass joins to this one.
-        common = np.gcd.reduce(np.rint(count * shares).astype(int))
-        scales[index] = extents[index] / count * common
+        scales[index] = extents[index] / count
     return scales
 
 
