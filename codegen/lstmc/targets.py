@@ -174,8 +174,9 @@ _SCALAR_FPU = InstructionSet(
     registers=32,
     triple="arm-none-eabi",
     condition="defined(__arm__) && defined(__ARM_FP) && defined(__ARM_FEATURE_FMA)",
+    # Weights come four to a load. Three more registers stay free, or GCC spills in a full tile.
     tiling=Tiling(
-        sums_in_flight=4, most_sums=24, weight_registers=4, vectors_per_load=4, scalars_per_load=1
+        sums_in_flight=4, most_sums=24, weight_registers=7, vectors_per_load=4, scalars_per_load=1
     ),
 )
 _PLAIN_C = InstructionSet(

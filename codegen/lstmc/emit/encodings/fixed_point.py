@@ -3,7 +3,7 @@
 A 16-bit row is multiplied as two planes of bytes, so one dot product serves both widths.
 """
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -34,7 +34,10 @@ class FixedPoint(EncodedMatrix):
         result_type: DType = INT32,
     ) -> None:
         self.name, self.traits = f"fixed_{row_type.name}", (f"to_{result_type.name}",)
-        self.multiply_add = MultiplyAdd.of_bytes(target)
+        # The epilogue's factors and bias take two more registers.
+        tiling = target.dot.tiling
+        tiling = replace(tiling, weight_registers=tiling.weight_registers + 2)
+        self.multiply_add = replace(MultiplyAdd.of_bytes(target), tiling=tiling)
         self.headers = target.dot.header, target.isa.integer_header, "lstmc_fixed_product.h"
         self.weights, self.bias = matrix.levels.astype(np.int8), matrix.bias.astype(INT32)
         self.per_column = {"factors": matrix.multiplier.factor.astype(INT32)}
