@@ -50,17 +50,17 @@ enum {
     bytes_at_lstm_row_values = 160,
     bytes_at_dense_int8_rows = 0,
     bytes_at_dense_row_values = 0,
-    bytes_at_lstm_closing_output = 128,
+    bytes_at_lstm_closing_output = 64,
     bytes_at_lstm_closing_gates = 0,
     bytes_at_lstm_closing_int8_rows = 0,
-    bytes_at_lstm_closing_row_values = 144,
+    bytes_at_lstm_closing_row_values = 80,
     bytes_at_dense_closing_int8_rows = 0,
     bytes_at_dense_closing_row_values = 0,
 };
 
 #ifndef LSTMC_INT8_TILE_4X16_CENTRED
 #define LSTMC_INT8_TILE_4X16_CENTRED
-/* A tile of 4 x 16 results: start + x * weights. */
+/* 4 x 16 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_int8_tile_4x16_centred(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
     const int8_t *x, ptrdiff_t x_stride, ptrdiff_t x_depth, const int8_t *weights, const float *scales, const float *totals,
     const float *row_values)
@@ -255,7 +255,7 @@ LSTMC_INLINE void lstmc_int8_tile_4x16_centred(float *result, ptrdiff_t result_s
 
 #ifndef LSTMC_INT8_TILE_1X32
 #define LSTMC_INT8_TILE_1X32
-/* A tile of 1 x 32 results: start + x * weights. */
+/* 1 x 32 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_int8_tile_1x32(float *result, const float *start, const int8_t *x, ptrdiff_t x_depth, const int8_t *weights,
     const float *scales, const float *row_values)
 {
@@ -358,7 +358,7 @@ LSTMC_INLINE void lstmc_int8_tile_1x32(float *result, const float *start, const 
 
 #ifndef LSTMC_INT8_TILE_4X4_CENTRED
 #define LSTMC_INT8_TILE_4X4_CENTRED
-/* A tile of 4 x 4 results: start + x * weights. */
+/* 4 x 4 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_int8_tile_4x4_centred(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
     const int8_t *x, ptrdiff_t x_stride, ptrdiff_t x_depth, const int8_t *weights, const float *scales, const float *totals,
     const float *row_values)
@@ -433,7 +433,7 @@ LSTMC_INLINE void lstmc_int8_tile_4x4_centred(float *result, ptrdiff_t result_st
 
 #ifndef LSTMC_INT8_TILE_2X16_CENTRED
 #define LSTMC_INT8_TILE_2X16_CENTRED
-/* A tile of 2 x 16 results: start + x * weights. */
+/* 2 x 16 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_int8_tile_2x16_centred(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
     const int8_t *x, ptrdiff_t x_stride, ptrdiff_t x_depth, const int8_t *weights, const float *scales, const float *totals,
     const float *row_values)
@@ -542,7 +542,7 @@ LSTMC_INLINE void lstmc_int8_tile_2x16_centred(float *result, ptrdiff_t result_s
 
 #ifndef LSTMC_INT8_TILE_2X4_CENTRED
 #define LSTMC_INT8_TILE_2X4_CENTRED
-/* A tile of 2 x 4 results: start + x * weights. */
+/* 2 x 4 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_int8_tile_2x4_centred(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
     const int8_t *x, ptrdiff_t x_stride, ptrdiff_t x_depth, const int8_t *weights, const float *scales, const float *totals,
     const float *row_values)
@@ -674,9 +674,9 @@ LSTMC_LAYER void bytes_lstm_closing(const float *input, const float *output_stat
         memcpy(cell_state, cell_state_in, 8 * sizeof *cell_state);
     }
     for (ptrdiff_t step = 0; step < 2; step++) {
-        float *const sums = gates + step % 4 * 32; /* input, forget, cell, output */
+        float *const sums = gates + step % 2 * 32; /* input, forget, cell, output */
         /* The gates' input sums for several steps at once, which share each weight load. */
-        if (step == 0) {
+        if (step % 2 == 0) {
             for (ptrdiff_t row = 0; row < 2; row++) {
                 lstmc_int8_round_centred_row(int8_rows + row * 8, row_values + row * 2, input + step * 8 + row * 8, 8);
             }

@@ -51,17 +51,17 @@ enum {
     calibrated_at_lstm_quantize_output = 0,
     calibrated_at_lstm_output = 48,
     calibrated_at_lstm_gates = 0,
-    calibrated_at_lstm_int8_rows = 96,
-    calibrated_at_lstm_recurrent_sums = 32,
-    calibrated_at_lstm_output_state = 112,
+    calibrated_at_lstm_output_state = 96,
     calibrated_at_lstm_cell_state = 0,
+    calibrated_at_lstm_int8_rows = 112,
+    calibrated_at_lstm_recurrent_sums = 32,
     calibrated_at_dense_output = 0,
     calibrated_at_dense_int8_rows = 32,
 };
 
 #ifndef LSTMC_FIXED_INT8_TILE_1X4_TO_INT32
 #define LSTMC_FIXED_INT8_TILE_1X4_TO_INT32
-/* A tile of 1 x 4 results: start + x * weights. */
+/* 1 x 4 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_fixed_int8_tile_1x4_to_int32(int32_t *result, const int32_t *start, const int8_t *x, ptrdiff_t x_depth,
     const int8_t *weights, const int32_t *factors, int gain_shift)
 {
@@ -92,7 +92,7 @@ LSTMC_INLINE void lstmc_fixed_int8_tile_1x4_to_int32(int32_t *result, const int3
 
 #ifndef LSTMC_FIXED_INT8_TILE_1X4_TO_INT8
 #define LSTMC_FIXED_INT8_TILE_1X4_TO_INT8
-/* A tile of 1 x 4 results: start + x * weights. */
+/* 1 x 4 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_fixed_int8_tile_1x4_to_int8(int8_t *result, const int32_t *start, const int8_t *x, ptrdiff_t x_depth,
     const int8_t *weights, const int32_t *factors, int gain_shift, int shift, int zero_point, int low, int high)
 {
@@ -137,8 +137,8 @@ LSTMC_LAYER void calibrated_lstm_quantize(const float *input, int8_t *output)
 }
 
 /* lstm: LSTM, inputs 8, cells 8, steps 6, batch 1 */
-LSTMC_LAYER void calibrated_lstm(const int8_t *input, int8_t *output, int32_t *gates, int8_t *int8_rows, int32_t *recurrent_sums,
-    int8_t *output_state, int16_t *cell_state)
+LSTMC_LAYER void calibrated_lstm(const int8_t *input, int8_t *output, int32_t *gates, int8_t *output_state, int16_t *cell_state,
+    int8_t *int8_rows, int32_t *recurrent_sums)
 {
     const int32_t *const tanh_table = calibrated_w_lstm_tanh_table;
     const int8_t *const input_weights = calibrated_w_lstm_input_weights;
@@ -232,9 +232,9 @@ LSTMC_CODE void calibrated_run(calibrated_context *context, const float *x, floa
 {
     calibrated_lstm_quantize(x, context->scratch_int8 + calibrated_at_lstm_quantize_output);
     calibrated_lstm(context->scratch_int8 + calibrated_at_lstm_quantize_output, context->scratch_int8 + calibrated_at_lstm_output,
-        context->scratch_int32 + calibrated_at_lstm_gates, context->scratch_int8 + calibrated_at_lstm_int8_rows,
-        context->scratch_int32 + calibrated_at_lstm_recurrent_sums, context->scratch_int8 + calibrated_at_lstm_output_state,
-        context->scratch_int16 + calibrated_at_lstm_cell_state);
+        context->scratch_int32 + calibrated_at_lstm_gates, context->scratch_int8 + calibrated_at_lstm_output_state,
+        context->scratch_int16 + calibrated_at_lstm_cell_state, context->scratch_int8 + calibrated_at_lstm_int8_rows,
+        context->scratch_int32 + calibrated_at_lstm_recurrent_sums);
     calibrated_dense(context->scratch_int8 + calibrated_at_lstm_output, context->scratch_int8 + calibrated_at_dense_output,
         context->scratch_int8 + calibrated_at_dense_int8_rows);
     calibrated_dense_dequantize(context->scratch_int8 + calibrated_at_dense_output, y0);
@@ -244,9 +244,9 @@ LSTMC_CODE void calibrated_run_quantized(calibrated_context *context, const int8
 {
     memcpy(context->scratch_int8 + calibrated_at_lstm_quantize_output, x, CALIBRATED_X_SIZE * sizeof *x);
     calibrated_lstm(context->scratch_int8 + calibrated_at_lstm_quantize_output, context->scratch_int8 + calibrated_at_lstm_output,
-        context->scratch_int32 + calibrated_at_lstm_gates, context->scratch_int8 + calibrated_at_lstm_int8_rows,
-        context->scratch_int32 + calibrated_at_lstm_recurrent_sums, context->scratch_int8 + calibrated_at_lstm_output_state,
-        context->scratch_int16 + calibrated_at_lstm_cell_state);
+        context->scratch_int32 + calibrated_at_lstm_gates, context->scratch_int8 + calibrated_at_lstm_output_state,
+        context->scratch_int16 + calibrated_at_lstm_cell_state, context->scratch_int8 + calibrated_at_lstm_int8_rows,
+        context->scratch_int32 + calibrated_at_lstm_recurrent_sums);
     calibrated_dense(context->scratch_int8 + calibrated_at_lstm_output, context->scratch_int8 + calibrated_at_dense_output,
         context->scratch_int8 + calibrated_at_dense_int8_rows);
     memcpy(y0, context->scratch_int8 + calibrated_at_dense_output, CALIBRATED_Y0_SIZE * sizeof *y0);

@@ -40,13 +40,13 @@ enum {
     firmware_at_chunks_of_time_scratch_float32 = 0,
     firmware_at_lstm_output = 128,
     firmware_at_lstm_gates = 0,
-    firmware_at_lstm_closing_output = 128,
+    firmware_at_lstm_closing_output = 64,
     firmware_at_lstm_closing_gates = 0,
 };
 
 #ifndef LSTMC_F32_TILE_2X11
 #define LSTMC_F32_TILE_2X11
-/* A tile of 2 x 11 results: start + x * weights. */
+/* 2 x 11 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_f32_tile_2x11(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride, const float *x,
     ptrdiff_t x_stride, ptrdiff_t x_depth, const float *weights)
 {
@@ -254,7 +254,7 @@ LSTMC_INLINE void lstmc_f32_tile_2x11(float *result, ptrdiff_t result_stride, co
 
 #ifndef LSTMC_F32_TILE_2X10
 #define LSTMC_F32_TILE_2X10
-/* A tile of 2 x 10 results: start + x * weights. */
+/* 2 x 10 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_f32_tile_2x10(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride, const float *x,
     ptrdiff_t x_stride, ptrdiff_t x_depth, const float *weights)
 {
@@ -445,7 +445,7 @@ LSTMC_INLINE void lstmc_f32_tile_2x10(float *result, ptrdiff_t result_stride, co
 
 #ifndef LSTMC_F32_TILE_1X16
 #define LSTMC_F32_TILE_1X16
-/* A tile of 1 x 16 results: start + x * weights. */
+/* 1 x 16 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_f32_tile_1x16(float *result, const float *start, const float *x, ptrdiff_t x_depth, const float *weights)
 {
     const float *w = weights;
@@ -608,7 +608,7 @@ LSTMC_INLINE void lstmc_f32_tile_1x16(float *result, const float *start, const f
 
 #ifndef LSTMC_F32_TILE_4X4
 #define LSTMC_F32_TILE_4X4
-/* A tile of 4 x 4 results: start + x * weights. */
+/* 4 x 4 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_f32_tile_4x4(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride, const float *x,
     ptrdiff_t x_stride, ptrdiff_t x_depth, const float *weights)
 {
@@ -763,7 +763,7 @@ LSTMC_INLINE void lstmc_f32_tile_4x4(float *result, ptrdiff_t result_stride, con
 
 #ifndef LSTMC_F32_TILE_2X4
 #define LSTMC_F32_TILE_2X4
-/* A tile of 2 x 4 results: start + x * weights. */
+/* 2 x 4 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_f32_tile_2x4(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride, const float *x,
     ptrdiff_t x_stride, ptrdiff_t x_depth, const float *weights)
 {
@@ -927,9 +927,9 @@ LSTMC_LAYER void firmware_lstm_closing(const float *input, const float *output_s
         memcpy(cell_state, cell_state_in, 8 * sizeof *cell_state);
     }
     for (ptrdiff_t step = 0; step < 2; step++) {
-        float *const sums = gates + step % 4 * 32; /* input, forget, cell, output */
+        float *const sums = gates + step % 2 * 32; /* input, forget, cell, output */
         /* The gates' input sums for several steps at once, which share each weight load. */
-        if (step == 0) {
+        if (step % 2 == 0) {
             for (ptrdiff_t column = 0; column < 22; column += 11) {
                 lstmc_f32_tile_2x11(sums + column, 32, input_bias + column, 0, input + step * 8, 8, 8, input_weights + column * 8);
             }

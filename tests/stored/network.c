@@ -55,7 +55,7 @@ enum {
 
 #ifndef LSTMC_F32_TILE_8X8_RELU
 #define LSTMC_F32_TILE_8X8_RELU
-/* A tile of 8 x 8 results: start + x * weights. */
+/* 8 x 8 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_f32_tile_8x8_relu(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
     const float *x, ptrdiff_t x_stride, ptrdiff_t x_depth, const float *weights)
 {
@@ -211,7 +211,7 @@ LSTMC_INLINE void lstmc_f32_tile_8x8_relu(float *result, ptrdiff_t result_stride
 
 #ifndef LSTMC_F32_TILE_4X16
 #define LSTMC_F32_TILE_4X16
-/* A tile of 4 x 16 results: start + x * weights. */
+/* 4 x 16 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_f32_tile_4x16(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride, const float *x,
     ptrdiff_t x_stride, ptrdiff_t x_depth, const float *weights)
 {
@@ -363,7 +363,7 @@ LSTMC_INLINE void lstmc_f32_tile_4x16(float *result, ptrdiff_t result_stride, co
 
 #ifndef LSTMC_F32_TILE_1X32
 #define LSTMC_F32_TILE_1X32
-/* A tile of 1 x 32 results: start + x * weights. */
+/* 1 x 32 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_f32_tile_1x32(float *result, const float *start, const float *x, ptrdiff_t x_depth, const float *weights)
 {
     const float *w = weights;
@@ -447,7 +447,7 @@ LSTMC_INLINE void lstmc_f32_tile_1x32(float *result, const float *start, const f
 
 #ifndef LSTMC_F32_TILE_1X3
 #define LSTMC_F32_TILE_1X3
-/* A tile of 1 x 3 results: start + x * weights. */
+/* 1 x 3 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_f32_tile_1x3(float *result, const float *start, const float *x, ptrdiff_t x_depth, const float *weights)
 {
     const float *w = weights;

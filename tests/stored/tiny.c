@@ -41,7 +41,7 @@ enum {
 
 #ifndef LSTMC_F32_TILE_1X16_XH
 #define LSTMC_F32_TILE_1X16_XH
-/* A tile of 1 x 16 results: start + x * weights + h * weights. */
+/* 1 x 16 results: the start, if any, plus the product of (x, h) with the weights. */
 LSTMC_INLINE void lstmc_f32_tile_1x16_xh(float *result, const float *start, const float *x, ptrdiff_t x_depth, const float *h,
     ptrdiff_t h_depth, const float *weights)
 {
@@ -121,7 +121,7 @@ LSTMC_INLINE void lstmc_f32_tile_1x16_xh(float *result, const float *start, cons
 
 #ifndef LSTMC_F32_TILE_1X2
 #define LSTMC_F32_TILE_1X2
-/* A tile of 1 x 2 results: start + x * weights. */
+/* 1 x 2 results: the start, if any, plus the product of (x) with the weights. */
 LSTMC_INLINE void lstmc_f32_tile_1x2(float *result, const float *start, const float *x, ptrdiff_t x_depth, const float *weights)
 {
     const float *w = weights;

@@ -3,19 +3,19 @@
 Rows are prepared if the encoding needs it, and then tile functions accumulate and finish them.
 """
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lstmc.emit.c_text import c_type
 from lstmc.emit.encodings.base import Argument, EncodedMatrix
-from lstmc.emit.kernel import Kernel
 from lstmc.emit.loops import Address, Loop, Rows, cover
 from lstmc.emit.tile_function import TileFunction
-from lstmc.emit.tiles import Tile, choose_tile, pack, round_up
-from lstmc.graph import Array, DType, TensorType
+from lstmc.emit.tiles import choose_tile, pack, round_up
+from lstmc.graph import FLOAT32, Array, DType, TensorType
 
 _ONE_GROUP = Loop("group", 0, 1)
 
@@ -60,19 +60,12 @@ class Resources:
             self.scratch[pointer] = kind
         return Address(pointer)
 
-    def kernel(self, template: str, plan: object, summary: str, **rest: Any) -> Kernel:
-        return Kernel(template, plan, summary, **vars(self), **rest)
-
-
-def tile_for(encoding: EncodedMatrix, rows: int, groups: int = 1) -> Tile:
-    columns = len(encoding.weights) // groups
-    return choose_tile(rows, columns, encoding.multiply_add, encoding.planes)
-
 
 class Product:
-    """A matrix, stored for its tile in arrays whose names start with `prefix`.
+    """A matrix, stored in arrays whose names start with `prefix`, for the tile that suits `rows`.
 
-    With `groups`, each pass of that loop takes the next equal share of the columns.
+    With `groups`, each pass of that loop takes the next equal share of the columns. Results that
+    are `padded` have room for whole vectors.
     """
 
     def __init__(
@@ -80,12 +73,19 @@ class Product:
         resources: Resources,
         prefix: str,
         encoding: EncodedMatrix,
-        tile: Tile,
+        rows: int,
+        *,
         groups: Loop = _ONE_GROUP,
+        padded: bool = False,
     ) -> None:
-        self._resources, self._encoding, self._tile = resources, encoding, tile
-        self._lanes = encoding.multiply_add.isa.lanes
-        self._columns = len(encoding.weights) // groups.stop
+        self._resources, self._encoding = resources, encoding
+        self._lanes = lanes = encoding.multiply_add.isa.lanes
+        columns = len(encoding.weights) // groups.stop
+        self.tile = tile = choose_tile(rows, columns, encoding.multiply_add, encoding.planes)
+        self.band_height = tile.rows if encoding.saves_scratch else sys.maxsize
+        self._panels = cover(
+            "column", round_up(columns, lanes) if padded else columns, tile.columns
+        )
         self._arrays: dict[str, Address] = {}
         resources.headers += encoding.headers
         arrays = {"weights": encoding.weights, "bias": encoding.bias, **encoding.per_column}
@@ -97,47 +97,28 @@ class Product:
 
     def _stored(self, array: Array) -> Array:
         if array.ndim > 1:
-            return pack(array, self._tile, self._encoding.multiply_add)
+            return pack(array, self.tile, self._encoding.multiply_add)
         return np.pad(array, (0, -len(array) % self._lanes))
 
     def plan(
-        self,
-        rows: int,
-        operands: Sequence[Operand],
-        result: Rows,
-        *,
-        adds: bool = False,
-        padded: bool = False,
+        self, rows: int, operands: Sequence[Operand], result: Rows, *, adds: bool = False
     ) -> list[Band]:
-        """It `adds` to the result or else to its bias. A `padded` result takes whole vectors."""
-        start = Rows(self._arrays["bias"], 0) if "bias" in self._arrays else None
-        columns = round_up(self._columns, self._lanes) if padded else self._columns
-        panels = cover("column", columns, self._tile.columns)
-        height = self._tile.rows if self._encoding.saves_scratch else rows
-        return [
-            self._band(loop, panels, operands, result if adds else start, result)
-            for loop in cover("band", rows, height)
-        ]
-
-    def _band(
-        self,
-        loop: Loop,
-        panels: Sequence[Loop],
-        operands: Sequence[Operand],
-        start: Rows | None,
-        result: Rows,
-    ) -> Band:
-        operands = [Operand(rows.from_row(loop), depth) for rows, depth in operands]
-        start, result = start.from_row(loop) if start else None, result.from_row(loop)
-        band = Band(loop, Loop("row", 0, loop.step), [], {})
-        if self._encoding.prepares:
-            operands = [self._prepare(band, *operands)]
-        for columns in panels:
-            band.panels[columns] = [
-                self._call(rows, columns, operands, start, result)
-                for rows in cover("row", loop.step, self._tile.rows)
-            ]
-        return band
+        """It `adds` to the result, or else to its bias if it has one."""
+        bias = Rows(self._arrays["bias"], 0) if "bias" in self._arrays else None
+        bands = []
+        for loop in cover("band", rows, self.band_height):
+            band = Band(loop, Loop("row", 0, loop.step), [], {})
+            sources = [Operand(matrix.from_row(loop), depth) for matrix, depth in operands]
+            if self._encoding.prepares:
+                sources = [self._prepare(band, *sources)]
+            to = result.from_row(loop)
+            for panel in self._panels:
+                band.panels[panel] = [
+                    self._call(down, panel, sources, to if adds else bias, to)
+                    for down in cover("row", loop.step, self.tile.rows)
+                ]
+            bands.append(band)
+        return bands
 
     def _prepare(self, band: Band, source: Operand) -> Operand:
         """What lies past a prepared row's end is never set, and meets only weights of zero."""
@@ -154,15 +135,11 @@ class Product:
         return Operand(Rows(prepared, stride), depth)
 
     def _call(
-        self,
-        rows: Loop,
-        columns: Loop,
-        operands: Sequence[Operand],
-        start: Rows | None,
-        result: Rows,
+        self, rows: Loop, columns: Loop, operands: list[Operand], start: Rows | None, result: Rows
     ) -> TileCall:
         encoding, names = self._encoding, ("x", "h")[: len(operands)]
-        arguments: list[Argument] = []
+        to = result.along(rows).along(columns)
+        arguments = [Argument(f"{c_type(encoding.result_type)} *result", to)]
 
         def read(name: str, dtype: DType, address: Address) -> None:
             arguments.append(Argument(f"const {c_type(dtype)} *{name}", address))
@@ -171,8 +148,6 @@ class Product:
             if height > 1:
                 arguments.append(Argument(f"ptrdiff_t {name}_stride", matrix.stride))
 
-        to = result.along(rows).along(columns)
-        arguments.append(Argument(f"{c_type(encoding.result_type)} *result", to))
         stride("result", result)
         if start:
             read("start", encoding.start_type, start.along(rows).along(columns))
@@ -187,9 +162,9 @@ class Product:
         for name, array in encoding.per_column.items():
             read(name, array.dtype, self._arrays[name].along(columns))
         if encoding.row_values:
-            row_values = Address("row_values").along(rows, len(encoding.row_values))
-            arguments.append(Argument("const float *row_values", row_values))
+            read("row_values", FLOAT32, Address("row_values").along(rows, len(encoding.row_values)))
         function = TileFunction(encoding, rows.step, columns.step, names, start is not None)
-        tile_call = TileCall(rows, function, arguments + encoding.constants)
-        self._resources.tiles[function.name] = tile_call
-        return tile_call
+        self._resources.tiles[function.name] = TileCall(
+            rows, function, arguments + encoding.constants
+        )
+        return self._resources.tiles[function.name]

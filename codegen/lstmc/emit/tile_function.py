@@ -50,12 +50,6 @@ class TileFunction:
         return "_".join([*words, *self.encoding.traits])
 
     @property
-    def summary(self) -> str:
-        terms = [f"{operand} * weights" for operand in self.operands]
-        total = " + ".join(["start", *terms] if self.has_start else terms)
-        return f"A tile of {self.rows} x {self.columns} results: {total}."
-
-    @property
     def _accumulators_per_row(self) -> int:
         return math.ceil(self.columns / self.encoding.multiply_add.width)
 

@@ -36,10 +36,10 @@ class CellUpdate:
 
     def __init__(self, recurrence: Recurrence, settings: Settings) -> None:
         self.recurrence, self.target = recurrence, settings.target
-        # What the template reads, and the words that describe this variant in a comment.
+        # What the template reads, and whether each trait of a variant is present.
         self.weights: dict[str, Array] = {}
         self.headers: tuple[str, ...] = ()
-        self.traits: list[str] = []
+        self.traits: dict[str, bool] = {}
 
     def scaled(self, ports: Mapping[str, str], gains: Mapping[str, float]) -> Array:
         """The vectors at these ports, gate after gate, each times its gate's gain."""

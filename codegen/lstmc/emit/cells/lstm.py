@@ -25,12 +25,11 @@ class LstmVariant(CellUpdate):
         self.lstm, self.attributes = lstm, lstm.layer.attributes
         # The gates that make the new cell state; the output gate comes after it.
         self.early_gates = lstm.gates[:-1]
-        traits = {
+        self.traits = {
             "coupled gates": lstm.coupled,
             "peepholes": bool(lstm.peepholes),
             "layer norm": lstm.normalized,
         }
-        self.traits = [trait for trait, is_present in traits.items() if is_present]
 
     def of_gate(self, array: str, gate: str) -> Address:
         """A gate's share of an array of weights."""

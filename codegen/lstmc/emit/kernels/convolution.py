@@ -16,7 +16,7 @@ from lstmc.emit import fold
 from lstmc.emit.encodings import encode_layer
 from lstmc.emit.kernel import Kernel, Planner, Settings
 from lstmc.emit.loops import Address, Loop, Rows
-from lstmc.emit.product import Band, Operand, Product, Resources, tile_for
+from lstmc.emit.product import Band, Operand, Product, Resources
 from lstmc.emit.sliding import Axis, Image
 from lstmc.graph import FLOAT32, Array, format_shape
 from lstmc.ops import Layer
@@ -127,13 +127,8 @@ class _Walk:
 def _kernel(layer: Layer[Any], template: str, plan: object, resources: Resources) -> Kernel:
     window = " x ".join(map(str, layer.shape("weights")[1:-1]))
     given, result = format_shape(layer.shape("input")), format_shape(layer.shape("output"))
-    return resources.kernel(
-        template,
-        plan,
-        f"{layer.node.op.replace('_', ' ')} of {window} taps, {given} to {result}",
-        reads={"input": layer.tensor("input")},
-        writes={"output": layer.tensor("output")},
-    )
+    summary = f"{layer.node.op.replace('_', ' ')} of {window} taps, {given} to {result}"
+    return Kernel.of(layer, template, plan, summary, **vars(resources))
 
 
 def _by_channel(layer: Layer[Any], image: Image, filters: Array, settings: Settings) -> Kernel:
@@ -171,15 +166,14 @@ def _by_product(layer: Layer[Any], image: Image, filters: _Filters, settings: Se
     depth = window // (along.sweep.taps * across.sweep.taps)
     groups = Loop("group", 0, given.shape[-1] // depth)
     walk = _Walk(along, across, depth, image.input.along(groups, depth))
-    tile = tile_for(encoding, width if is_along_width else height, groups.stop)
-    chunks, strip, rows = walk.chunks(tile.rows), None, walk.rows_in_place
+    product = Product(resources, "", encoding, width if is_along_width else height, groups=groups)
+    chunks, strip, rows = walk.chunks(product.tile.rows), None, walk.rows_in_place
     if rows is None:
         strip = walk.strip(chunks)
         resources.reserve("strip", given.with_shape((strip.size,)))
         rows = strip.rows
     first = image.output.along(across.outputs, across.output_stride)
     first = first.along(groups, count // groups.stop).along(chunks, along.output_stride)
-    product = Product(resources, "", encoding, tile, groups)
     bands = product.plan(chunks.step, [Operand(rows, window)], Rows(first, along.output_stride))
     last_first = None
     if along.sweep.outputs % chunks.step:

@@ -5,7 +5,7 @@ from typing import Any
 from lstmc.emit.encodings import encode_layer
 from lstmc.emit.kernel import Kernel, Planner, Settings
 from lstmc.emit.loops import Address, Rows
-from lstmc.emit.product import Operand, Product, Resources, tile_for
+from lstmc.emit.product import Operand, Product, Resources
 from lstmc.ops import Layer
 
 
@@ -13,16 +13,12 @@ def _fully_connected(layer: Layer[Any], settings: Settings) -> Kernel:
     units, depth = layer.shape("weights")
     rows = layer.type("input").size // depth
     resources, encoding = Resources(), encode_layer(layer, settings.target)
-    tile = tile_for(encoding, settings.tiled_like(layer).type("output").size // units)
-    product = Product(resources, "", encoding, tile)
+    tiled_rows = settings.tiled_like(layer).type("output").size // units
+    product = Product(resources, "", encoding, tiled_rows)
     source = Operand(Rows(Address("input"), depth), depth)
-    return resources.kernel(
-        "dense",
-        product.plan(rows, [source], Rows(Address("output"), units)),
-        f"{layer.node.op.replace('_', ' ')}, {rows} x {depth} to {units} units",
-        reads={"input": layer.tensor("input")},
-        writes={"output": layer.tensor("output")},
-    )
+    bands = product.plan(rows, [source], Rows(Address("output"), units))
+    summary = f"{layer.node.op.replace('_', ' ')}, {rows} x {depth} to {units} units"
+    return Kernel.of(layer, "dense", bands, summary, **vars(resources))
 
 
 PLANNERS: dict[str, Planner] = {

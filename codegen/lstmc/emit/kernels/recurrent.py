@@ -3,16 +3,14 @@
 The update of the states comes from emit/cells/.
 """
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from lstmc.emit.c_text import call
 from lstmc.emit.cells import UPDATES
-from lstmc.emit.cells.base import CellUpdate, Row
-from lstmc.emit.encodings.base import EncodedMatrix
+from lstmc.emit.cells.base import Row
 from lstmc.emit.kernel import Kernel, Planner, Settings
 from lstmc.emit.loops import Address, Loop, Rows
-from lstmc.emit.product import Band, Operand, Product, Resources, tile_for
+from lstmc.emit.product import Band, Operand, Product, Resources
 from lstmc.emit.tiles import round_up
 from lstmc.graph import FLOAT32, DType, TensorType
 from lstmc.ops import Layer, as_recurrence
@@ -23,228 +21,171 @@ _STEPS_AHEAD = 4
 _LEAST_WIDTH_AHEAD = 8
 
 
-class Move(NamedTuple):
-    """A copy or a fill, which happens under `condition` if there is one."""
-
-    condition: str | None
-    statement: str
-
-
-@dataclass(frozen=True)
 class RecurrentPlan:
-    """A step runs `gates`, updates each unmasked `row`, projects, and makes each row's `moves`."""
+    """Each step multiplies, updates each unmasked `row`, projects, and makes each row's `moves`."""
 
-    initial_states: list[Move]
-    steps: Loop
-    sums_type: DType
-    sums: str
-    # Products, by the condition under which each runs; and by what each computes.
-    lookahead: dict[str, list[Band]]
-    gates: dict[str, list[Band]]
-    batch: Loop
-    mask: str | None
-    cell: CellUpdate
-    row: Row
-    projection: list[Band]
-    moves: list[Move]
-
-
-def _copy(to: Address, source: Address, count: int) -> str:
-    return call("memcpy", to, source, f"{count} * sizeof *{to.base}")
-
-
-def _fill(to: Address, byte: int, count: int) -> str:
-    return call("memset", to, byte, f"{count} * sizeof *{to.base}")
-
-
-class _Planner:
     def __init__(self, layer: Layer[Any], settings: Settings) -> None:
-        self.layer = layer
+        self._layer, self._dtype = layer, layer.type("input").dtype
         self.recurrence = recurrence = as_recurrence(layer)
-        self.cell = cell = UPDATES[layer.node.op](recurrence, settings)
-        self.resources = Resources(dict(cell.weights), headers=cell.headers)
+        self.cell = UPDATES[layer.node.op](recurrence, settings)
+        self.resources = Resources(dict(self.cell.weights), headers=self.cell.headers)
         steps, batch = recurrence.steps_and_batch
         self.steps, self.batch = Loop("step", 0, steps), Loop("b", 0, batch)
-        self.tiled_steps, _ = as_recurrence(settings.tiled_like(layer)).steps_and_batch
-        self.states = {state.initial.removesuffix("_in"): state for state in recurrence.states}
-        self.hidden = Rows(Address("output_state"), recurrence.output_width)
+        self.mask = self._current("mask", 1).element if layer.has("mask") else None
+        self._hidden = Rows(Address("output_state"), recurrence.output_width)
+        # By pointer: each state's type, and the tensor that the kernel writes.
+        self.states: dict[str, TensorType] = {}
+        self.writes = {"output": layer.tensor("output")} if layer.has("output") else {}
+        # Copies and fills, each with its condition: before the first step, and at the end of each.
+        self.first_moves: list[tuple[str | None, str]] = []
+        self.moves: list[tuple[str | None, str]] = []
+        # Products, by the condition under which each runs; and by what each computes.
+        self.lookahead: dict[str, list[Band]] = {}
+        self.gates: dict[str, list[Band]] = {}
+        self.projection: list[Band] = []
         # Gates lie end to end, and only the last one is padded.
         width = round_up(len(recurrence.gates) * recurrence.cells, settings.target.isa.lanes)
-        self.sums = Rows(Address("sums"), width)
-        self.dtype = layer.type("input").dtype
-        # Each state's type, and the byte that stands for zero in it.
-        kinds = [(FLOAT32, 0)] * len(self.states)
-        if self.dtype != FLOAT32:
-            kinds = [(scale.element, scale.zero_point) for scale in recurrence.state_scales()]
-        self.state_types, self.zeros = {}, {}
-        for (pointer, state), (dtype, zero) in zip(self.states.items(), kinds, strict=True):
-            self.state_types[pointer] = TensorType(recurrence.state_shape(state), dtype)
-            self.zeros[pointer] = zero
-        # Integers saturate between additions. If one gate keeps its sums apart, all do: a single
-        # recurrent product then serves them, at the price of one addition each.
-        can_share = all(map(recurrence.shares_accumulator, recurrence.gates))
-        self.keeps_apart = self.dtype != FLOAT32 or not can_share
-        self.joined = None if self.keeps_apart else cell.input.joined(cell.recurrent)
+        self.sums, self.sums_start = Rows(Address("sums"), width), "gates"
+        self._scratch_rows("gates", width, self.cell.input.result_type)
+
+        self._plan_states()
+        tiled_steps, _ = as_recurrence(settings.tiled_like(layer)).steps_and_batch
+        arrays = self._plan_gates(tiled_steps)
+        sums = {
+            gate: [array.along(self.batch) + index * recurrence.cells for array in arrays]
+            for index, gate in enumerate(recurrence.gates)
+        }
+        states = [Address(at).along(self.batch, kind.shape[-1]) for at, kind in self.states.items()]
+        self.row = Row(sums, states, self._plan_results())
 
     def _sequence(self, pointer: str, width: int) -> tuple[Rows, Rows]:
         """From the current step on: its batch rows, and its first row's later steps."""
-        steps, batch = self.recurrence.steps_and_batch
-        first, by_step, by_row = Address(pointer), width, steps * width
-        if self.layer.attributes.time_major:
-            by_step, by_row = batch * width, width
+        first, by_step, by_row = Address(pointer), width, self.steps.stop * width
+        if self._layer.attributes.time_major:
+            by_step, by_row = self.batch.stop * width, width
         if self.recurrence.is_backward:
-            first, by_step = first + (steps - 1) * by_step, -by_step
+            first, by_step = first + (self.steps.stop - 1) * by_step, -by_step
         current = first.along(self.steps, by_step)
         return Rows(current, by_row), Rows(current, by_step)
 
-    def _current(self, port: str, width: int) -> Address | None:
-        return self._sequence(port, width)[0].along(self.batch) if self.layer.has(port) else None
-
-    def _product(self, prefix: str, matrix: EncodedMatrix, rows: int) -> Product:
-        return Product(self.resources, prefix, matrix, tile_for(matrix, rows))
-
-    def _steps_ahead(self) -> int:
-        is_narrow = self.joined and self.recurrence.input_width < _LEAST_WIDTH_AHEAD
-        # A batch shares the weight loads already.
-        if self.batch.stop > 1 or is_narrow:
-            return 1
-        ahead = min(self.tiled_steps, _STEPS_AHEAD)
-        return tile_for(self.cell.input, ahead).rows if self.cell.input.saves_scratch else ahead
-
-    def _lookahead(self, ahead: int) -> dict[str, list[Band]]:
-        _, by_step = self._sequence("input", self.recurrence.input_width)
-        x, products = Operand(by_step, self.recurrence.input_width), {}
-        product, rest = self._product("input_", self.cell.input, ahead), self.steps.stop % ahead
-        if rest:
-            last = self.steps.stop - rest
-            products[f"step == {last}"] = product.plan(rest, [x], self.sums, padded=True)
-        if self.steps.stop >= ahead:
-            products[f"step % {ahead} == 0"] = product.plan(ahead, [x], self.sums, padded=True)
-        return products
-
-    def _gates(self, ahead: int, *, looks_ahead: bool) -> dict[str, list[Band]]:
-        cell, batch, sums, products = self.cell, self.batch.stop, self.sums, {}
-        by_row, _ = self._sequence("input", self.recurrence.input_width)
-        x = Operand(by_row, self.recurrence.input_width)
-        h = Operand(self.hidden, self.recurrence.output_width)
-        if self.joined and ahead == 1:
-            product = self._product("", self.joined, batch)
-            return {"sums": product.plan(batch, [x, h], sums, padded=True)}
-        if not looks_ahead:
-            product = self._product("input_", cell.input, batch * ahead)
-            products["input sums"] = product.plan(batch, [x], sums, padded=True)
-        if self.keeps_apart:
-            sums = self._scratch_rows("recurrent_sums", sums.stride, cell.recurrent.result_type)
-        product, adds = self._product("recurrent_", cell.recurrent, batch), not self.keeps_apart
-        products["recurrent sums"] = product.plan(batch, [h], sums, adds=adds, padded=True)
-        return products
-
-    def _row(self, results: list[Address]) -> Row:
-        arrays = ["sums", "recurrent_sums"] if self.keeps_apart else ["sums"]
-        firsts = [Address(array).along(self.batch, self.sums.stride) for array in arrays]
-        sums = {
-            gate: [first + index * self.recurrence.cells for first in firsts]
-            for index, gate in enumerate(self.recurrence.gates)
-        }
-        states = [
-            Address(pointer).along(self.batch, kind.shape[-1])
-            for pointer, kind in self.state_types.items()
-        ]
-        return Row(sums, states, results)
+    def _current(self, pointer: str, width: int) -> Address:
+        by_row, _ = self._sequence(pointer, width)
+        return by_row.along(self.batch)
 
     def _scratch_rows(self, pointer: str, width: int, dtype: DType) -> Rows:
         kind = TensorType((self.batch.stop, width), dtype)
         return Rows(self.resources.reserve(pointer, kind), width)
 
-    def _initial_states(self) -> list[Move]:
-        moves = []
-        for pointer, state in self.states.items():
-            to, size = Address(pointer), self.state_types[pointer].size
-            if self.layer.has(state.initial):
-                copy = _copy(to, Address(state.initial), size)
-                moves.append(Move(f"{pointer} != {state.initial}", copy))
+    def _type_and_zero(self, state: int) -> tuple[DType, int]:
+        """The second is the byte that stands for zero."""
+        if self._dtype == FLOAT32:
+            return FLOAT32, 0
+        scale = self.recurrence.state_scales()[state]
+        return scale.element, scale.zero_point
+
+    def _plan_states(self) -> None:
+        for index, state in enumerate(self.recurrence.states):
+            pointer, (dtype, zero) = state.initial.removesuffix("_in"), self._type_and_zero(index)
+            self.states[pointer] = kind = TensorType(self.recurrence.state_shape(state), dtype)
+            if self._layer.has(state.final):
+                self.writes[pointer] = self._layer.tensor(state.final)
             else:
-                moves.append(Move(None, _fill(to, self.zeros[pointer], size)))
-        return moves
+                self.resources.reserve(pointer, kind)
+            if self._layer.has(state.initial):
+                copy = _move("memcpy", Address(pointer), state.initial, kind.size)
+                self.first_moves.append((f"{pointer} != {state.initial}", copy))
+            else:
+                self.first_moves.append((None, _move("memset", Address(pointer), zero, kind.size)))
 
-    def plan(self) -> RecurrentPlan:
-        cell, batch, width = self.cell, self.batch, self.recurrence.output_width
-        ahead, sums_type = self._steps_ahead(), cell.input.result_type
-        self.resources.reserve(
-            "gates", TensorType((ahead, batch.stop, self.sums.stride), sums_type)
-        )
-        lookahead = self._lookahead(ahead) if min(ahead, self.steps.stop) > 1 else {}
-        gates = self._gates(ahead, looks_ahead=bool(lookahead))
-        hidden, output = self.hidden.along(batch), self._current("output", width)
-        flag = self._current("mask", 1)
-        mask = flag.element if flag else None
-        results = [hidden, output] if output else [hidden]
-        projection, moves = [], []
-        if cell.projection:
-            source = self._scratch_rows("unprojected", self.recurrence.cells, self.dtype)
-            # A masked row keeps its state, so the projection must not write over it.
-            to = self._scratch_rows("projected", width, self.dtype) if mask else self.hidden
-            product = self._product("projection_", cell.projection, batch.stop)
-            projection = product.plan(batch.stop, [Operand(source, source.stride)], to)
-            projected = to.along(batch)
-            moves = [Move(mask, _copy(at, projected, width)) for at in results if at != projected]
-            results = [source.along(batch)]
-        if mask and output and self.layer.attributes.masked_output == "hold":
-            moves.append(Move(f"!{mask}", _copy(output, hidden, width)))
-        elif mask and output:
-            moves.append(Move(f"!{mask}", _fill(output, self.zeros["output_state"], width)))
-        return RecurrentPlan(
-            self._initial_states(),
-            self.steps,
-            sums_type,
-            f"gates + step % {ahead} * {self.sums.stride}" if lookahead else "gates",
-            lookahead,
-            gates,
-            batch,
-            mask,
-            cell,
-            self._row(results),
-            projection,
-            moves,
-        )
+    def _plan_gates(self, tiled_steps: int) -> list[Rows]:
+        """Gives the arrays that hold the gates' sums."""
+        recurrence, cell, batch, sums = self.recurrence, self.cell, self.batch.stop, self.sums
+        depth = recurrence.input_width
+        by_row, by_step = self._sequence("input", depth)
+        x, h = Operand(by_row, depth), Operand(self._hidden, recurrence.output_width)
+        # Integers saturate between additions. If one gate keeps its sums apart, all do: a single
+        # recurrent product then serves them, at the price of one addition each.
+        can_share = all(map(recurrence.shares_accumulator, recurrence.gates))
+        shares = can_share and self._dtype == FLOAT32
+        # A batch shares the weight loads already.
+        ahead = min(tiled_steps, _STEPS_AHEAD) if batch == 1 else 1
+        joined = cell.input.joined(cell.recurrent) if shares else None
+        if joined and (ahead == 1 or depth < _LEAST_WIDTH_AHEAD):
+            product = Product(self.resources, "", joined, batch, padded=True)
+            self.gates["sums"] = product.plan(batch, [x, h], sums)
+            return [sums]
+        product = Product(self.resources, "input_", cell.input, ahead * batch, padded=True)
+        ahead = min(ahead, product.band_height, self.steps.stop)
+        if ahead > 1:
+            self._plan_lookahead(product, Operand(by_step, depth), ahead)
+        else:
+            self.gates["input sums"] = product.plan(batch, [x], sums)
+        to = sums
+        if not shares:
+            to = self._scratch_rows("recurrent_sums", sums.stride, cell.recurrent.result_type)
+        product = Product(self.resources, "recurrent_", cell.recurrent, batch, padded=True)
+        self.gates["recurrent sums"] = product.plan(batch, [h], to, adds=shares)
+        return [sums] if shares else [sums, to]
 
-    def summary(self) -> str:
-        recurrence = self.recurrence
-        words = [recurrence.name.upper(), f"inputs {recurrence.input_width}"]
-        words += [
-            f"cells {recurrence.cells}",
-            f"steps {self.steps.stop}",
-            f"batch {self.batch.stop}",
-        ]
-        if recurrence.is_backward:
-            words.append("backward")
-        words += self.cell.traits
-        if self.cell.projection:
-            words.append(f"projected to {recurrence.output_width}")
-        if self.layer.has("mask"):
-            words.append("masked")
-        return ", ".join(words)
+    def _plan_lookahead(self, product: Product, x: Operand, ahead: int) -> None:
+        steps, width = self.steps.stop, self.sums.stride
+        self.resources.reserve("gates", TensorType((ahead, width), self.cell.input.result_type))
+        self.sums_start = f"gates + step % {ahead} * {width}"
+        if rest := steps % ahead:
+            self.lookahead[f"step == {steps - rest}"] = product.plan(rest, [x], self.sums)
+        self.lookahead[f"step % {ahead} == 0"] = product.plan(ahead, [x], self.sums)
+
+    def _plan_results(self) -> list[Address]:
+        """Gives the places that the update writes its output to."""
+        batch, width = self.batch, self.recurrence.output_width
+        hidden, output = self._hidden.along(batch), self._current("output", width)
+        results = [hidden, output] if self._layer.has("output") else [hidden]
+        if self.mask and output in results:
+            move = _move("memset", output, self._type_and_zero(0)[1], width)
+            if self._layer.attributes.masked_output == "hold":
+                move = _move("memcpy", output, hidden, width)
+            self.moves.append((f"!{self.mask}", move))
+        if not self.cell.projection:
+            return results
+        source = self._scratch_rows("unprojected", self.recurrence.cells, self._dtype)
+        # A masked row keeps its state, so the projection must not write over it.
+        to = self._scratch_rows("projected", width, self._dtype) if self.mask else self._hidden
+        product = Product(self.resources, "projection_", self.cell.projection, batch.stop)
+        self.projection = product.plan(batch.stop, [Operand(source, source.stride)], to)
+        for result in results:
+            if result != to.along(batch):
+                self.moves.append((self.mask, _move("memcpy", result, to.along(batch), width)))
+        return [source.along(batch)]
+
+
+def _move(function: str, to: Address, source: object, count: int) -> str:
+    return call(function, to, source, f"{count} * sizeof *{to.base}")
 
 
 def _recurrent(layer: Layer[Any], settings: Settings) -> Kernel:
-    planner = _Planner(layer, settings)
-    plan, states = planner.plan(), planner.states
-    reads = ["input", "mask", *(state.initial for state in states.values())]
-    writes = {"output": "output"} | {pointer: state.final for pointer, state in states.items()}
-    for pointer, state in states.items():
-        if not layer.has(state.final):
-            planner.resources.reserve(pointer, planner.state_types[pointer])
-    # The initial states are read once, before anything else is written.
-    in_place = {(pointer, state.initial) for pointer, state in states.items()}
-    return planner.resources.kernel(
+    plan = RecurrentPlan(layer, settings)
+    recurrence, steps, batch = plan.recurrence, plan.steps.stop, plan.batch.stop
+    sizes = f"inputs {recurrence.input_width}, cells {recurrence.cells}, steps {steps}"
+    traits = {
+        "backward": recurrence.is_backward,
+        **plan.cell.traits,
+        f"projected to {recurrence.output_width}": bool(plan.projection),
+        "masked": layer.has("mask"),
+    }
+    words = [trait for trait, is_present in traits.items() if is_present]
+    initial = {pointer: f"{pointer}_in" for pointer in plan.states}
+    ports = ["input", "mask", *initial.values()]
+    return Kernel(
         "recurrent",
         plan,
-        planner.summary(),
-        reads={port: layer.tensor(port) for port in reads if layer.has(port)},
-        writes={pointer: layer.tensor(port) for pointer, port in writes.items() if layer.has(port)},
-        in_place=frozenset({*in_place, ("output", "output_state_in")}),
-        passes=planner.steps.stop,
-        states=planner.state_types,
+        ", ".join([recurrence.name.upper(), sizes, f"batch {batch}", *words]),
+        reads={port: layer.tensor(port) for port in ports if layer.has(port)},
+        writes=plan.writes,
+        # The initial states are read once, before anything else is written.
+        in_place=frozenset([*initial.items(), ("output", "output_state_in")]),
+        passes=steps,
+        states=plan.states,
+        **vars(plan.resources),
     )
 
 
