@@ -1,5 +1,6 @@
 """The public functions and classes. Everything else in the package is free to change."""
 
+import math
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -59,7 +60,8 @@ def load(
 ) -> "Model":
     """Read and validate a model file. The options are --shape, --const, --state and --stream."""
     file, fixed = Path(path), {name: tuple(shape) for name, shape in (shapes or {}).items()}
-    pins = Pins(fixed, constants or {}, stream and stream * -(-_DEFAULT_WINDOW // stream))
+    window = stream * math.ceil(_DEFAULT_WINDOW / stream) if stream else stream
+    pins = Pins(fixed, constants or {}, window)
     with blame(file), noting_side_files() as side_files:
         graph = keep_state(read_model(file, pins), state or {})
     options = [
@@ -175,7 +177,8 @@ class Model:
         ):
             if value not in choices:
                 raise ValueError(f"unknown {option} {value!r}. {suggest(value, choices)}")
-        if precision == "int16" if calibrate is None else not precision.startswith("int"):
+        suitable = ("f32", "f16", "bf16", "int8") if calibrate is None else ("int8", "int16")
+        if precision not in suitable:
             raise ValueError("int16 needs data to calibrate on, and only int8 and int16 take it")
         if name is None:
             name = c_text.model_name(self._file.stem if self._file else "")
@@ -289,15 +292,15 @@ class Code:
 
     def _origin(self, *, self_test: bool) -> list[str]:
         model, settings = self._model, self._program.settings
-        options = [
-            f"--target {settings.target.name} --name {settings.name}",
-            *["--bare-metal"] * (settings.target != TARGETS[settings.target.name]),
-            f"--activations {settings.activations}",
-            *self._reduction.options,
-            *["--no-optimize"] * (not settings.optimize),
-            *["--self-test"] * self_test,
-            *model._options,
-        ]
+        options = [f"--target {settings.target.name} --name {settings.name}"]
+        if settings.target != TARGETS[settings.target.name]:
+            options.append("--bare-metal")
+        options += [f"--activations {settings.activations}", *self._reduction.options]
+        if not settings.optimize:
+            options.append("--no-optimize")
+        if self_test:
+            options.append("--self-test")
+        options += model._options
         return [
             f"Model: {model._file.name if model._file else 'built from arrays'}",
             f"SHA-256 of its graph and weights: {json_graph.digest(model._graph)}",
@@ -401,12 +404,10 @@ class Code:
         """
         if clock is not None and not clock > 0:
             raise ValueError(f"the clock must be positive, found {clock}")
-        types = self._model.inputs
-        call = (
-            typical_inputs(types)
-            if inputs is None
-            else read_calls(inputs, self._model._graph).calls[0]
-        )
+        if inputs is None:
+            call = typical_inputs(self._model.inputs)
+        else:
+            call = read_calls(inputs, self._model._graph).calls[0]
         with self._executable(cc, cflags, runner) as executable:
             return benchmark(executable, call, clock, progress or (lambda _: None))
 

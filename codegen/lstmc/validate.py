@@ -57,12 +57,13 @@ def _with_valid_body(node: Node) -> Node:
     try:
         return node.with_bodies(validate)
     except ModelError as error:
-        raise ModelError(
-            replace(fault, node=f"{node.name}/{fault.node}")
-            if fault.node
-            else replace(fault, cause=f"in the body, {fault.cause}").at(node.name, node.op)
-            for fault in error.faults
-        ) from None
+        raise ModelError(_within(node, fault) for fault in error.faults) from None
+
+
+def _within(node: Node, fault: Fault) -> Fault:
+    if fault.node:
+        return replace(fault, node=f"{node.name}/{fault.node}")
+    return replace(fault, cause=f"in the body, {fault.cause}").at(node.name, node.op)
 
 
 def infer_node(
@@ -90,11 +91,10 @@ def _examine(
     misnamed = list(_check_port_names(operation, node))
     faults += misnamed
     known = {port: names for port, names in node.inputs.items() if port in operation.inputs}
-    checkable = attributes is not None and all(
-        types.keys() >= set(tensor_names(names))
-        or (operation.tolerates_unknown_weights and operation.inputs[port].constant)
-        for port, names in known.items()
-    )
+    untyped = [p for p, names in known.items() if not types.keys() >= set(tensor_names(names))]
+    if operation.tolerates_unknown_weights:
+        untyped = [port for port in untyped if not operation.inputs[port].constant]
+    checkable = attributes is not None and not untyped
     if operation.has_body != (node.body is not None):
         wanted, found = ("a", "none") if operation.has_body else ("no", "one")
         faults.append(Fault(f"expected {wanted} body, found {found}"))
@@ -103,7 +103,8 @@ def _examine(
         malformed = list(_check_connection(name, port, known.get(name)))
         tensors = [tensor for tensor in tensor_names(known.get(name, ())) if tensor in types]
         faults += malformed
-        faults += (f for t in tensors for f in _check_operand(name, port, t, types[t], constants))
+        for tensor in tensors:
+            faults += _check_operand(name, port, tensor, types[tensor], constants)
         checkable = checkable and not malformed and all(types[t].size for t in tensors)
     layer = Layer(replace(node, inputs=known), attributes, types, constants)
     if checkable:
@@ -112,11 +113,12 @@ def _examine(
         return {}, faults
     inferred = operation.infer(layer)
     for output, names in node.outputs.items():
-        if isinstance(kinds := inferred[output], Sequence) and len(kinds) != len(names):
-            return {}, [
-                Fault(f"expected {len(kinds)} tensor names, found {len(names)}", port=output)
-            ]
-    if oversized := list(_check_sizes(results := layer.by_tensor(inferred))):
+        kinds = inferred[output]
+        if isinstance(kinds, Sequence) and len(kinds) != len(names):
+            cause = f"expected {len(kinds)} tensor names, found {len(names)}"
+            return {}, [Fault(cause, port=output)]
+    results = layer.by_tensor(inferred)
+    if oversized := list(_check_sizes(results)):
         return {}, [*faults, *oversized]
     return results, faults
 

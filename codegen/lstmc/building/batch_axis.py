@@ -28,8 +28,9 @@ def built_with_confirmed_batch(build: Callable[[Interface], Graph], interface: I
 
 
 def _step_counts(graph: Graph) -> list[int]:
-    return [
-        operation.kind(layer).steps_and_batch[0]
-        for layer in layers(graph)
-        if isinstance(operation := OPERATIONS[layer.node.op], Recurrent | Bidirectional)
-    ]
+    counts = []
+    for layer in layers(graph):
+        operation = OPERATIONS[layer.node.op]
+        if isinstance(operation, Recurrent | Bidirectional):
+            counts.append(operation.kind(layer).steps_and_batch[0])
+    return counts

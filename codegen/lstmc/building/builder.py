@@ -6,13 +6,8 @@ from typing import Any
 import numpy as np
 
 from lstmc.building.draft import GraphDraft, Value
-from lstmc.graph import (
-    Array,
-    DType,
-    format_shape,
-    refusal,
-)
-from lstmc.ops.layout import broadcast_shape
+from lstmc.graph import Array, DType, format_shape, refusal
+from lstmc.ops.layout import as_slice, broadcast_shape
 
 
 class GraphBuilder(GraphDraft):
@@ -123,12 +118,14 @@ class GraphBuilder(GraphDraft):
         axis = value.axis(axis)
         if indices.array is not None and indices.dtype.kind == "i":
             size, flat = value.shape[axis], indices.array.ravel().astype(np.int64)
-            if (outside := flat[(flat < -size * from_end) | (flat >= size)]).size:
+            lowest = -size if from_end else 0
+            outside = flat[(flat < lowest) | (flat >= size)]
+            if outside.size:
                 raise refusal(
                     f"index {outside[0]} leaves axis {axis} of {format_shape(value.shape)}"
                 )
             flat = np.where(flat < 0, flat + size, flat)
-            if not batch_dims and (taken := as_slice(flat)) is not None:
+            if not batch_dims and (taken := evenly_spaced(flat)) is not None:
                 shape = (*value.shape[:axis], *indices.shape, *value.shape[axis + 1 :])
                 return self.reshape(self.slice(value, {axis: taken}), shape)
             indices = self.constant(flat.reshape(indices.shape).astype(np.int32), "indices")
@@ -150,7 +147,8 @@ class GraphBuilder(GraphDraft):
         shape = [size + sum(pair) for size, pair in zip(source.shape, padding, strict=True)]
         if min(shape, default=0) < 0:
             raise refusal(f"cannot crop {format_shape(source.shape)} by {list(padding)}")
-        source, added = self.slice(source, kept), tuple((max(b, 0), max(a, 0)) for b, a in padding)
+        source = self.slice(source, kept)
+        added = tuple((max(before, 0), max(after, 0)) for before, after in padding)
         if not any(map(any, added)):
             return source
         if not source.type.size and mode == "constant":
@@ -170,11 +168,11 @@ class GraphBuilder(GraphDraft):
         return self.concat(parts, axis)
 
 
-def as_slice(indices: Array) -> slice | None:
+def evenly_spaced(indices: Array) -> slice | None:
+    """The slice that takes these indices, if one does."""
     if not indices.size:
         return slice(0)
     step = int(indices[1] - indices[0]) if indices.size > 1 else 1
     if not step or (np.diff(indices) != step).any():
         return None
-    stop = int(indices[-1]) + step
-    return slice(int(indices[0]), stop if stop >= 0 else None, step)
+    return as_slice(range(int(indices[0]), int(indices[-1]) + step, step))

@@ -245,7 +245,8 @@ class Editor(GraphBuilder):
         nodes = list(graph.nodes)
         renamed = {name: name for name in graph.outputs if name not in self._successor}
         for name in graph.outputs:
-            if (latest := self.latest(name)) == name:
+            latest = self.latest(name)
+            if latest == name:
                 continue
             if latest in self._writer and latest not in renamed:
                 renamed[latest] = name

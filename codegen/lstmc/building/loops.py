@@ -91,18 +91,15 @@ def add_scan(
     }
     inputs = {name: body.inputs[name] for names in ports.values() for name in names}
     results = {"final": list(body.state), "stacked": list(body.outputs)}
-    node = Node(
-        builder.label,
-        "scan",
-        {port: tuple(operands[name].name for name in ns) for port, ns in ports.items() if ns},
-        {port: tuple(builder.fresh(port) for _ in ns) for port, ns in results.items() if ns},
-        {
-            "passes": passes,
-            "input_axes": (0,) * len(ports["sequences"]),
-            "output_axes": (0,) * len(body.outputs),
-        },
-        validate(replace(body, inputs=inputs).with_unique_node_names()),
-    )
+    reads = {port: tuple(operands[n].name for n in names) for port, names in ports.items() if names}
+    writes = {p: tuple(builder.fresh(p) for _ in names) for p, names in results.items() if names}
+    attributes = {
+        "passes": passes,
+        "input_axes": (0,) * len(ports["sequences"]),
+        "output_axes": (0,) * len(body.outputs),
+    }
+    valid = validate(replace(body, inputs=inputs).with_unique_node_names())
+    node = Node(builder.label, "scan", reads, writes, attributes, valid)
     values = iter(builder.add(node))
     return {name: next(values) for name in body.state}, {n: next(values) for n in body.outputs}
 
@@ -178,16 +175,15 @@ class _Roller:
     def _with_stand_ins(self) -> list[Item]:
         """A state of zeros looks like a counter until a pass has been tried."""
         variables = list(self._initial)
-        while changing := [
-            index
-            for index, (old, new) in enumerate(
-                zip(variables, self._call(variables)[1], strict=True)
-            )
-            if index not in self._changing and isinstance(old, Value) and not _is_known(old, new)
-        ]:
-            self._changing.update(changing)
+        while True:
+            _, results = self._call(variables)
+            known = len(self._changing)
+            for index, (old, new) in enumerate(zip(variables, results, strict=True)):
+                if isinstance(old, Value) and not _is_known(old, new):
+                    self._changing.add(index)
+            if len(self._changing) == known:
+                return variables
             variables = self._hidden(variables)
-        return variables
 
     def _hidden(self, variables: Sequence[Item]) -> list[Item]:
         """Each pass has stand-ins of its own, or a list could pass one off as a later one."""
@@ -225,12 +221,12 @@ class _Roller:
         for position, (before, item) in enumerate(itertools.zip_longest(old.items, new.items)):
             if item is before:
                 continue
-            if item is None or (
-                before and before.name in self._inner and item.name not in self._inner
-            ):
+            if item is None:
                 raise _UnlikePassesError
             if item.name in self._inner:
                 yield position, item
+            elif before and before.name in self._inner:
+                raise _UnlikePassesError
 
     def _form(self, done: _Pass) -> tuple[object, list[Value]]:
         """What passes must have in common, and the outer value at each place that uses one."""
@@ -264,7 +260,8 @@ class _Roller:
         inputs, constants, sequences = {name: v.type for name, v in given.items()}, {}, set()
         names, known, outer = UniqueNames(self._inner), dict[Hashable, str](), []
         for values in zip(*operands, strict=True):
-            if (identities := tuple(map(self._identity, values))) not in known:
+            identities = tuple(map(self._identity, values))
+            if identities not in known:
                 name = known[identities] = names.claim(values[0].name)
                 if len(set(identities)) > 1:
                     given[name] = self._views.join(values, 0, new_axis=True)
@@ -306,7 +303,8 @@ class _Roller:
         for (index, axis), new in steps.items():
             old = variables[index] if axis is None else self._initial[index]
             if isinstance(old, TensorList):
-                variables[index] = TensorList(tuple(new.get(*at) for at in enumerate(old.items)))
+                items = [new.get(position, item) for position, item in enumerate(old.items)]
+                variables[index] = TensorList(tuple(items))
             elif axis is not None:
                 parts = [
                     new.get(position) or builder.slice(old, {axis: slice(position, position + 1)})

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lstmc.building.builder import GraphBuilder, as_slice
+from lstmc.building.builder import GraphBuilder, evenly_spaced
 from lstmc.building.draft import Value
 from lstmc.graph import Array, Shape
 from lstmc.ops import Layer
@@ -48,8 +48,9 @@ def broadcast_positions(positions: Array, shape: Shape, operand: Shape) -> Array
     """The elements of an operand that these elements of a result of `shape` come from."""
     if math.prod(shape) == math.prod(operand):
         return positions
-    own = (stride * (size > 1) for size, stride in zip(operand, _strides(operand), strict=True))
-    return _restrided(positions, shape, (*[0] * (len(shape) - len(operand)), *own))
+    aligned = (1,) * (len(shape) - len(operand)) + operand
+    pairs = zip(aligned, _strides(aligned), strict=True)
+    return _restrided(positions, shape, [stride if size > 1 else 0 for size, stride in pairs])
 
 
 class Views:
@@ -67,9 +68,10 @@ class Views:
     def traced(self, tensor: str, positions: Array) -> View:
         """These elements, in the earliest tensor that holds them all."""
         view = View(tensor, positions)
-        while (layer := self.builder.writer(view.tensor)) and (
-            earlier := self._behind(layer, view.positions)
-        ):
+        while layer := self.builder.writer(view.tensor):
+            earlier = self._behind(layer, view.positions)
+            if earlier is None:
+                break
             view = earlier
         return view
 
@@ -83,10 +85,8 @@ class Views:
         if op == "broadcast":
             positions = broadcast_positions(positions, new, old)
         elif op == "transpose":
-            strides = _strides(old)
-            positions = _restrided(
-                positions, new, [strides[i] for i in layer.attributes.permutation]
-            )
+            strides = [_strides(old)[axis] for axis in layer.attributes.permutation]
+            positions = _restrided(positions, new, strides)
         elif op == "slice":
             axes = list(zip(layer.attributes.ranges, _strides(old), strict=True))
             offset = sum(taken.start * stride for taken, stride in axes)
@@ -104,7 +104,8 @@ class Views:
 
     def _in_one_part(self, layer: Layer[Any], positions: Array) -> View | None:
         parts = self.parts_holding(layer, positions)
-        if (parts != (index := parts.flat[0])).any():
+        index = parts.flat[0]
+        if (parts != index).any():
             return None
         tensor = layer.tensors("inputs")[index]
         strides = _strides(layer.types[tensor].shape)
@@ -127,15 +128,14 @@ class Views:
         builder, core = self.builder, view.positions
         source = builder.value(view.tensor)
         for axis in range(core.ndim):
-            if (core == (first := core.take([0], axis))).all():
+            first = core.take([0], axis)
+            if (core == first).all():
                 core = first
         slices, offsets, first_move = {}, [], {}
-        for axis, (size, stride) in enumerate(
-            zip(source.shape, _strides(source.shape), strict=True)
-        ):
-            along = core.ravel() // stride % size
+        for axis, stride in enumerate(_strides(source.shape)):
+            along = core.ravel() // stride % source.shape[axis]
             firsts = np.sort(np.unique(along, return_index=True)[1])
-            if (taken := as_slice(along[firsts])) is None:
+            if (taken := evenly_spaced(along[firsts])) is None:
                 return None
             slices[axis] = taken
             offsets.append(along[firsts] * stride)
@@ -143,9 +143,10 @@ class Views:
                 first_move[axis] = firsts[1]
         slowest_first = iter(sorted(first_move, key=lambda axis: -first_move[axis]))
         order = [next(slowest_first) if i in first_move else i for i in range(source.rank)]
-        if math.prod(map(len, offsets)) != core.size or not np.array_equal(
-            np.ravel(sum(np.ix_(*(offsets[axis] for axis in order)))), core.ravel()
-        ):
+        if math.prod(map(len, offsets)) != core.size:
+            return None
+        grid = sum(np.ix_(*(offsets[axis] for axis in order)))
+        if not np.array_equal(np.ravel(grid), core.ravel()):
             return None
         moved = builder.transpose(builder.slice(source, slices), order)
         return builder.broadcast(builder.reshape(moved, core.shape), view.shape)

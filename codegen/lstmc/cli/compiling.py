@@ -14,11 +14,10 @@ from lstmc.cli.options import (
     takes_model,
     takes_self_test,
 )
+from lstmc.cli.printing import print_json, print_line
 
 
 def _print_files(code: "lstmc.Code", paths: list[Path], as_json: bool) -> None:
-    from lstmc.cli.printing import print_json, print_line
-
     if as_json:
         print_json({"name": code.name, "files": [str(path) for path in paths], "notes": code.notes})
     else:
@@ -74,11 +73,8 @@ def build(
     \b
       lstmc build kws.onnx -o build/kws --target cortex-a76
     """
-    _print_files(
-        request.code,
-        request.code.build(folder, self_test=self_test, cc=cc, cflags=cflags),
-        as_json,
-    )
+    paths = request.code.build(folder, self_test=self_test, cc=cc, cflags=cflags)
+    _print_files(request.code, paths, as_json)
 
 
 @click.command()

@@ -11,13 +11,12 @@ import click
 
 import lstmc
 from lstmc.cli import compiling, inspecting, measuring, running
+from lstmc.cli.printing import print_error, printable
 
 _REFUSED, _TOOL_FAILED = 1, 3
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    from lstmc.cli.printing import printable
-
     click.echo(printable(f"warning: {message}"), err=True)
 
 
@@ -70,8 +69,6 @@ class _Commands(click.Group):
             # Naming lstmc's errors would import NumPy, which may be half loaded.
             raise
         except lstmc.LstmcError as error:
-            from lstmc.cli.printing import print_error
-
             print_error(error)
             ctx.exit(_TOOL_FAILED if isinstance(error, lstmc.ToolError) else _REFUSED)
         except MemoryError:

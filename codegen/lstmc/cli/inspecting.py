@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from lstmc.cli.options import Request, takes_json, takes_model
+from lstmc.cli.printing import print_json, print_line, print_table
 from lstmc.targets import DEFAULT_TARGET, TARGETS, Target
 
 
@@ -22,7 +23,6 @@ def check(request: Request, as_json: bool) -> None:
       lstmc check kws.onnx
       lstmc check amp.nam --shape input=1,128,1
     """
-    from lstmc.cli.printing import print_json, print_line, print_table
     from lstmc.graph import format_shape
 
     # Planning the C as well means that what passes here also generates.
@@ -38,17 +38,15 @@ def check(request: Request, as_json: bool) -> None:
         layers = [{"name": n.name, "op": n.op, "shapes": shapes[n.name]} for n in graph.nodes]
         print_json({**described, "layers": layers, "notes": request.code.notes})
         return
-    print_table(
-        ("Role", "Tensor", "Type"),
-        ((role.removesuffix("s"), *pair) for role in tensors for pair in tensors[role].items()),
-    )
-    print_table(
-        ("Layer", "Operation", "Gives"),
-        (
-            (request.short_name(n.name), n.op, " ".join(map(format_shape, shapes[n.name])))
-            for n in graph.nodes
-        ),
-    )
+    rows = []
+    for role, types in tensors.items():
+        rows += [(role.removesuffix("s"), name, str(kind)) for name, kind in types.items()]
+    print_table(("Role", "Tensor", "Type"), rows)
+    rows = []
+    for node in graph.nodes:
+        gives = " ".join(map(format_shape, shapes[node.name]))
+        rows.append((request.short_name(node.name), node.op, gives))
+    print_table(("Layer", "Operation", "Gives"), rows)
     for note in request.code.notes:
         print_line(note)
     print_line(f"{request.file} is valid.")
@@ -83,25 +81,15 @@ def targets(as_json: bool) -> None:
     \b
       lstmc targets --json
     """
-    from lstmc.cli.printing import print_json, print_table
-
     rows = [_describe_target(target) for target in TARGETS.values()]
     if as_json:
         print_json({"default": DEFAULT_TARGET, "source": inspect.getfile(Target), "targets": rows})
         return
-    print_table(
-        ("Target", "Code", "Compiler", "Runs under", "Tools"),
-        (
-            (
-                r["name"],
-                r["code"],
-                r["compiler"],
-                r["emulator"] or "this machine",
-                r["install"] or "found",
-            )
-            for r in rows
-        ),
-    )
+    table = []
+    for row in rows:
+        runs_under, tools = row["emulator"] or "this machine", row["install"] or "found"
+        table.append((row["name"], row["code"], row["compiler"], runs_under, tools))
+    print_table(("Target", "Code", "Compiler", "Runs under", "Tools"), table)
 
 
 @click.command("cmake-dir")

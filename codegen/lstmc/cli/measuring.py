@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lstmc.cli.options import PATH, Request, takes_compiler, takes_json, takes_model, takes_runner
+from lstmc.cli.printing import print_error, print_json, print_line, print_table, progress_bar
 
 if TYPE_CHECKING:
-    from lstmc.measure.arithmetic import LayerCost, Totals
+    from lstmc.measure.arithmetic import Totals
     from lstmc.measure.benchmark import Benchmark, Count
     from lstmc.measure.report import Report
 
@@ -62,8 +63,6 @@ def report(request: Request, as_json: bool, **options: Any) -> None:
       lstmc report kws.onnx --target cortex-m4 --flash 256K --ram 64K
       lstmc report kws.onnx --html kws.html
     """
-    from lstmc.cli.printing import print_json
-
     if options["inputs"] and not options["html"]:
         raise click.UsageError("--input goes with --html")
     result = request.code.report(**options)
@@ -79,29 +78,19 @@ def report(request: Request, as_json: bool, **options: Any) -> None:
 
 
 def _print_costs(result: "Report", request: Request) -> None:
-    from lstmc.cli.printing import print_line, print_table
     from lstmc.graph import format_shape
 
     def counts(row: "Totals") -> list[str]:
-        return [
-            f"{n:,}" for n in (row.parameters, row.flops, row.transcendentals, row.bytes_accessed)
-        ]
+        numbers = row.parameters, row.flops, row.transcendentals, row.bytes_accessed
+        return [f"{number:,}" for number in numbers]
 
-    def title(layer: "LayerCost") -> str:
-        name = request.short_name(layer.name)
-        return name if layer.within is None else f"  {name} (x{layer.passes})"
-
-    rows = [
-        (
-            title(layer),
-            layer.op,
-            layer.precision or "",
-            " ".join(map(format_shape, layer.outputs)),
-            *counts(layer),
-            f"{layer.weight_bytes:,}",
-        )
-        for layer in result.layers
-    ]
+    rows = []
+    for layer in result.layers:
+        title = request.short_name(layer.name)
+        if layer.within is not None:
+            title = f"  {title} (x{layer.passes})"
+        words = title, layer.op, layer.precision or "", " ".join(map(format_shape, layer.outputs))
+        rows.append((*words, *counts(layer), f"{layer.weight_bytes:,}"))
     rows.append(("Total", "", "", "", *counts(result.total), f"{result.memory.weights:,}"))
     numeric = ("Parameters", "Flops", "Transcendentals", "Bytes accessed", "Flash")
     print_line(f"One call of {_steps(result.steps)}, on {result.target}:")
@@ -109,8 +98,6 @@ def _print_costs(result: "Report", request: Request) -> None:
 
 
 def _print_memory(result: "Report") -> None:
-    from lstmc.cli.printing import print_line, print_table
-
     memory = result.memory
     rows = (
         ("Flash", memory.flash, "without the code" if memory.code is None else ""),
@@ -146,20 +133,17 @@ def _warn_of_open_budgets(result: "Report") -> None:
 
 
 def _print_overflows(result: "Report", file: Path) -> None:
-    from lstmc.cli.printing import print_error
     from lstmc.graph import Fault, ModelError
 
     bound = "at least " if result.memory.code is None else ""
-    faults = [
-        Fault(
-            f"needs {bound}{b.needed:,} bytes of {b.memory}, {b.needed - b.limit:,} more than "
-            f"--{b.memory} allows",
-            f"The largest items: {'; '.join(f'{i.name}, {i.size:,}' for i in b.largest)}.",
-            file=str(file),
-        )
-        for b in result.budgets
-        if b.fits is False
-    ]
+    faults = []
+    for budget in result.budgets:
+        if budget.fits is False:
+            needed, memory = f"{bound}{budget.needed:,} bytes", budget.memory
+            excess = f"{budget.needed - budget.limit:,} more than --{memory} allows"
+            items = "; ".join(f"{item.name}, {item.size:,}" for item in budget.largest)
+            cause = f"needs {needed} of {memory}, {excess}"
+            faults.append(Fault(cause, f"The largest items: {items}.", file=str(file)))
     print_error(ModelError(faults))
 
 
@@ -178,8 +162,6 @@ def bench(request: Request, given: Path | None, as_json: bool, **options: Any) -
     \b
       lstmc bench kws.onnx --target cortex-a76 --clock 2.4GHz
     """
-    from lstmc.cli.printing import print_json, progress_bar
-
     if (options["clock"] or math.inf) < _SLOWEST_CLOCK:
         raise click.BadParameter("give its unit, as in 480MHz or 2.4GHz", param_hint="'--clock'")
     with progress_bar("Measuring") as progress:
@@ -191,8 +173,6 @@ def bench(request: Request, given: Path | None, as_json: bool, **options: Any) -
 
 
 def _print_benchmark(result: "Benchmark", request: Request) -> None:
-    from lstmc.cli.printing import print_line, print_table
-
     def against_floor(name: str, count: "Count") -> tuple[str, ...]:
         distance = f"{count.per_call / count.floor:.2f}" if count.floor else "-"
         figures = (count.per_call, count.per_step, count.floor)
@@ -200,20 +180,16 @@ def _print_benchmark(result: "Benchmark", request: Request) -> None:
 
     print_line(f"One call of {_steps(result.steps)}, on {result.target}, by {result.compiler}:")
     if result.instructions:
-        numeric = ["Instructions", *["Modelled cycles"] * bool(result.cycles), "Share"]
-        rows = (
-            (
-                request.short_name(layer.name),
-                layer.op,
-                *(f"{n:,}" for n in (layer.instructions, layer.cycles) if n is not None),
-                f"{layer.share:.1%}",
-            )
-            for layer in result.layers
-        )
+        counts = {"Instructions": result.instructions}
+        if result.cycles:
+            counts["Modelled cycles"] = result.cycles
+        numeric, rows = [*counts, "Share"], []
+        for layer in result.layers:
+            work = [f"{n:,}" for n in (layer.instructions, layer.cycles) if n is not None]
+            rows.append((request.short_name(layer.name), layer.op, *work, f"{layer.share:.1%}"))
         print_table(("Layer", "Operation", *numeric), rows, numeric=numeric)
-        counts = {"Instructions": result.instructions, "Modelled cycles": result.cycles}
         numeric = ["Per call", "Per step", "Multiply-add floor", "Times the floor"]
-        totals = (against_floor(name, count) for name, count in counts.items() if count)
+        totals = (against_floor(name, count) for name, count in counts.items())
         print_table(("", *numeric), totals, numeric=numeric)
     if result.cycles:
         print_line(
@@ -234,13 +210,14 @@ def _print_benchmark(result: "Benchmark", request: Request) -> None:
 
 
 def _steps(count: int) -> str:
-    return f"{count:,} time step{'s' * (count != 1)}"
+    return "1 time step" if count == 1 else f"{count:,} time steps"
 
 
 def _duration(seconds: float) -> str:
-    units = (("s", 1), ("ms", 1e-3), ("us", 1e-6))
-    unit, size = next((pair for pair in units if seconds >= pair[1]), ("ns", 1e-9))
-    return f"{seconds / size:.4g} {unit}"
+    for unit, size in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
+        if seconds >= size:
+            return f"{seconds / size:.4g} {unit}"
+    return f"{seconds / 1e-9:.4g} ns"
 
 
 COMMANDS = (report, bench)

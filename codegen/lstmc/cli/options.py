@@ -65,7 +65,12 @@ def _model_name(_: click.Context, __: click.Parameter, name: str | None) -> str 
 
 
 def _stacked(*decorators: Command) -> Command:
-    return lambda command: functools.reduce(lambda c, add: add(c), reversed(decorators), command)
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
 
 
 @dataclass(frozen=True)

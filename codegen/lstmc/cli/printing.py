@@ -1,4 +1,4 @@
-"""Terminal output, in which users' names stay text."""
+"""Terminal output, in which users' names stay text. Rich is loaded only once it is needed."""
 
 import json
 import math
@@ -7,12 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-from lstmc.graph import LstmcError, ModelError
+import lstmc
 
 # Wide enough that a table sent to a file or a pipe is never cut.
 _UNLIMITED_WIDTH = 10_000
@@ -27,8 +23,8 @@ def print_line(text: str) -> None:
     click.echo(printable(text))
 
 
-def print_error(error: LstmcError) -> None:
-    if isinstance(error, ModelError):
+def print_error(error: "lstmc.LstmcError") -> None:
+    if isinstance(error, lstmc.ModelError):
         lines = [f"error: {fault}" for fault in error.faults]
     else:
         lines = f"error: {error}".splitlines()
@@ -39,21 +35,25 @@ def print_error(error: LstmcError) -> None:
 def print_table(
     headings: Sequence[str], rows: Iterable[Sequence[object]], *, numeric: Sequence[str] = ()
 ) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    from rich import box, console, table, text
+
+    grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in headings:
-        table.add_column(
-            heading, overflow="fold", justify="right" if heading in numeric else "left"
-        )
+        justify: console.JustifyMethod = "right" if heading in numeric else "left"
+        grid.add_column(heading, overflow="fold", justify=justify)
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console()
-    (console if console.is_terminal else Console(width=_UNLIMITED_WIDTH)).print(table)
+        grid.add_row(*(text.Text(printable(cell)) for cell in row))
+    output = console.Console()
+    if not output.is_terminal:
+        output = console.Console(width=_UNLIMITED_WIDTH)
+    output.print(grid)
     click.echo()
 
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
     """On standard error, if that is a terminal. It pulses until it is told the share done."""
+    from rich.console import Console
     from rich.progress import Progress
 
     console = Console(stderr=True)

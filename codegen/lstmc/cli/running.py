@@ -17,6 +17,7 @@ from lstmc.cli.options import (
     takes_runner,
     takes_timeout,
 )
+from lstmc.cli.printing import print_json, print_line, print_table
 
 if TYPE_CHECKING:
     from lstmc.verify.compare import Comparison
@@ -82,8 +83,6 @@ def verify(
       lstmc verify kws.onnx
       lstmc verify kws.onnx --input clip.npz --expected pytorch.npz
     """
-    from lstmc.cli.printing import print_json
-
     if expected and not given:
         raise click.UsageError("--expected needs the --input that gave those outputs")
     chosen = {name: value for name, value in options.items() if value is not None}
@@ -97,8 +96,6 @@ def verify(
 
 
 def _print_verification(result: "Verification", request: Request) -> None:
-    from lstmc.cli.printing import print_line
-
     _print_comparisons("Output", result.comparisons)
     print_line("Each layer was compared from its own operands, a step at a time. The worst:")
     ranked = sorted(result.layers, key=lambda comparison: comparison.severity, reverse=True)
@@ -121,61 +118,32 @@ def _print_verification(result: "Verification", request: Request) -> None:
 
 
 def _print_comparisons(subject: str, comparisons: Iterable["Comparison"]) -> None:
-    from lstmc.cli.printing import print_table
-
-    print_table(
-        (subject, "Against", "Worst error", "Tolerance", "Where", "Result"),
-        (
-            (
-                c.output,
-                c.against,
-                f"{c.error:.1e}",
-                f"{c.allowed:.1e}",
-                f"{list(c.index)} in call {c.call} of {c.trial}",
-                "ok" if c.passed else f"FAILED: {c.got:.7g} for {c.expected:.7g}",
-            )
-            for c in comparisons
-        ),
-        numeric=("Worst error", "Tolerance"),
-    )
+    rows = []
+    for each in comparisons:
+        where = f"{list(each.index)} in call {each.call} of {each.trial}"
+        verdict = "ok" if each.passed else f"FAILED: {each.got:.7g} for {each.expected:.7g}"
+        errors = f"{each.error:.1e}", f"{each.allowed:.1e}"
+        rows.append((each.output, each.against, *errors, where, verdict))
+    numeric = ("Worst error", "Tolerance")
+    print_table((subject, "Against", *numeric, "Where", "Result"), rows, numeric=numeric)
 
 
 def _print_approximation(result: "Verification", request: Request) -> None:
-    from lstmc.cli.printing import print_line, print_table
-
     if result.bounds:
         print_line("The golden model used the same fits as the code. Against the true functions:")
-        print_table(
-            ("Function", "Worst error", "Bound", "At", "Result"),
-            (
-                (
-                    b.function,
-                    f"{b.error:.1e}",
-                    f"{b.allowed:.1e}",
-                    f"{b.at:.3g}",
-                    "ok" if b.passed else "FAILED",
-                )
-                for b in result.bounds
-            ),
-            numeric=("Worst error", "Bound", "At"),
-        )
+        numeric, rows = ["Worst error", "Bound", "At"], []
+        for bound in result.bounds:
+            figures = [f"{bound.error:.1e}", f"{bound.allowed:.1e}", f"{bound.at:.3g}"]
+            rows.append([bound.function, *figures, "ok" if bound.passed else "FAILED"])
+        print_table(("Function", *numeric, "Result"), rows, numeric=numeric)
     if result.losses:
         print_line("The code's loss against the exact model:")
-        print_table(
-            ("Output", "Over", "Worst error", "Largest value", "Signal to noise", "Agreement"),
-            (
-                (
-                    x.output,
-                    x.over,
-                    f"{x.error:.1e}",
-                    f"{x.peak:.3g}",
-                    f"{x.snr_db:.1f} dB",
-                    "" if x.agreement is None else f"{x.agreement:.1%}",
-                )
-                for x in result.losses
-            ),
-            numeric=("Worst error", "Largest value", "Signal to noise", "Agreement"),
-        )
+        numeric, rows = ["Worst error", "Largest value", "Signal to noise", "Agreement"], []
+        for loss in result.losses:
+            figures = [f"{loss.error:.1e}", f"{loss.peak:.3g}", f"{loss.snr_db:.1f} dB"]
+            agreement = "" if loss.agreement is None else f"{loss.agreement:.1%}"
+            rows.append([loss.output, loss.over, *figures, agreement])
+        print_table(("Output", "Over", *numeric), rows, numeric=numeric)
         if result.layer_losses:
             worst = result.layer_losses[0]
             print_line(

@@ -1,5 +1,6 @@
 """Users' arrays, checked against a model's interface and cut into calls."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -35,12 +36,12 @@ class Recording:
 
     def joined(self, results: Calls, types: Mapping[str, TensorType]) -> dict[str, Array]:
         """The results of these calls, in the form in which the calls came."""
-        stacks = {k: np.stack([call[k] for call in results]) for k in types}
-        with np.errstate(over="ignore"):
-            return {
-                k: np.asarray(a if self.stacked else a[0], types[k].dtype)
-                for k, a in stacks.items()
-            }
+        joined = {}
+        for name, kind in types.items():
+            stack = np.stack([call[name] for call in results])
+            with np.errstate(over="ignore"):
+                joined[name] = np.asarray(stack if self.stacked else stack[0], kind.dtype)
+        return joined
 
 
 def as_calls(
@@ -65,20 +66,22 @@ def as_calls(
         if name not in arrays and (all_needed or not arrays)
     ]
     known = {name: array for name, array in arrays.items() if name in types}
-    faults += (f for name, array in known.items() for f in _check_array(name, array, types[name]))
+    for name, array in known.items():
+        faults += _check_array(name, array, types[name])
     leading = {name: a.shape[: a.ndim - types[name].rank] for name, a in known.items()}
     if not faults and len(set(leading.values())) > 1:
         counts = ", ".join(f"{k!r} has {n[0] if n else 'no such axis'}" for k, n in leading.items())
         faults.append(Fault(f"the arrays disagree on the number of calls: {counts}"))
     if faults:
         raise ModelError(faults)
-    calls = next(iter(leading.values()), ())
-    with np.errstate(over="ignore"):
-        stacks = {
-            k: a.astype(types[k].dtype).reshape(-1, *types[k].shape) for k, a in known.items()
-        }
-    count = calls[0] if calls else 1
-    return Recording([{k: a[i, ...] for k, a in stacks.items()} for i in range(count)], bool(calls))
+    axis_of_calls = next(iter(leading.values()), ())
+    calls: Calls = [{} for _ in range(math.prod(axis_of_calls))]
+    for name, array in known.items():
+        with np.errstate(over="ignore"):
+            stack = array.astype(types[name].dtype).reshape(-1, *types[name].shape)
+        for number, call in enumerate(calls):
+            call[name] = stack[number, ...]
+    return Recording(calls, stacked=bool(axis_of_calls))
 
 
 def _check_array(name: str, array: Array, kind: TensorType) -> Iterator[Fault]:

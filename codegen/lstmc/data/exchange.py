@@ -46,5 +46,6 @@ def write_results(path: Path, results: Mapping[str, Array], given: Recording, gr
         calls = array if given.stacked else array[None]
         is_sound = path.suffix.lower() == ".wav" and name not in axes
         steps = calls.reshape(-1, 1) if is_sound else signals.as_steps(calls, axes.get(name))
-        tables[name] = steps[: len(steps) - given.padding * (len(steps) in input_steps)]
+        padding = given.padding if len(steps) in input_steps else 0
+        tables[name] = steps[: len(steps) - padding]
     return signals.write_signals(path, tables, given.rate)

@@ -39,9 +39,11 @@ def bad_indices(graph: Graph, calls: Calls) -> list[Fault]:
 
 def _fault(misses: list[tuple[int, Miss]], *, several_calls: bool) -> Fault:
     (call, first), more = misses[0], sum(miss.count for _, miss in misses) - 1
-    place = f"{list(first.place)} of {first.tensor!r}" + f" in call {call}" * several_calls
-    return Fault(
-        f"the index {first.index} at {place} is outside the table, so it gives zeros"
-        + f", as do {more} more" * bool(more),
-        f"Valid indices run from {first.valid[0]} to {first.valid[-1]}.",
-    ).at(first.node.name, first.node.op)
+    place = f"{list(first.place)} of {first.tensor!r}"
+    if several_calls:
+        place += f" in call {call}"
+    cause = f"the index {first.index} at {place} is outside the table, so it gives zeros"
+    if more:
+        cause += f", as do {more} more"
+    remedy = f"Valid indices run from {first.valid[0]} to {first.valid[-1]}."
+    return Fault(cause, remedy).at(first.node.name, first.node.op)

@@ -43,9 +43,8 @@ def _read_wav(path: Path) -> Signal:
             check_elements(sound.frames * sound.channels, "the recording")
             return Signal(sound.read(dtype="float32", always_2d=True), sound.samplerate)
     except soundfile.SoundFileError:
-        raise refusal(
-            "not a whole WAV file", "Save it again as PCM or floating-point WAV."
-        ) from None
+        remedy = "Save it again as PCM or floating-point WAV."
+        raise refusal("not a whole WAV file", remedy) from None
 
 
 def as_call_arrays(signal: Signal, name: str, kind: TensorType, time_axis: int | None) -> Array:
@@ -53,8 +52,10 @@ def as_call_arrays(signal: Signal, name: str, kind: TensorType, time_axis: int |
     count, channels = signal.steps.shape
     if time_axis is not None:
         expected = kind.size // kind.shape[time_axis]
+    elif not kind.rank or (signal.rate and channels == 1):
+        expected = 1
     else:
-        expected = 1 if signal.rate and channels == 1 else (1, *kind.shape)[-1]
+        expected = kind.shape[-1]
     if channels != expected:
         word = "channels" if signal.rate else "columns"
         raise refusal(
@@ -67,7 +68,9 @@ def as_call_arrays(signal: Signal, name: str, kind: TensorType, time_axis: int |
         raise refusal(f"expected {steps} steps for each call of {name!r}, found {count}")
     if signal.rate:
         whole = np.pad(signal.steps, [(0, -count % steps), (0, 0)])
-    elif len(whole := signal.steps[: count - count % steps]) < count:
+    else:
+        whole = signal.steps[: count - count % steps]
+    if len(whole) < count:
         message = f"the last {count % steps} rows do not fill a call of {steps}, and are left out"
         warnings.warn(message, stacklevel=2)
     if time_axis is None:
@@ -99,9 +102,8 @@ def _wav(signals: Mapping[str, Array], rate: int | None) -> bytes:
 
     samples, buffer = np.hstack(list(signals.values())).astype(np.float32), io.BytesIO()
     if rate is None or samples.shape[1] > _MOST_WAV_CHANNELS:
-        raise refusal(
-            "a WAV file needs audio as the input, and as the output", "Write an .npz file."
-        )
+        cause = "a WAV file needs audio as the input, and as the output"
+        raise refusal(cause, "Write an .npz file.")
     soundfile.write(buffer, samples, rate, format="WAV", subtype="FLOAT")
     return buffer.getvalue()
 

@@ -80,16 +80,11 @@ class Toolchain:
         """What goes before a program's path to run it."""
         if self.runner is not None:
             return users_command(self.runner, "--runner")
-        if self.target.emulator is None or (
-            runs_natively(self.target) and not self.emulator_options
-        ):
+        target = self.target
+        if target.emulator is None or (runs_natively(target) and not self.emulator_options):
             return []
-        words, board = (
-            [require(self.target.emulator), "-cpu", self.target.emulated_cpu],
-            self._board,
-        )
-        words += self.emulator_options
-        if board:
+        words = [require(target.emulator), "-cpu", target.emulated_cpu, *self.emulator_options]
+        if board := self._board:
             words += ["-M", board.machine, *board.options, *_SEMIHOSTED, "-kernel"]
         return words
 

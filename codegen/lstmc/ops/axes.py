@@ -46,8 +46,9 @@ class Sweep:
 
     def taps_inside(self, output: int) -> range:
         first = self.index(output, 0)
-        start = max(0, -(first // self.dilation))
-        return range(start, max(start, min(self.taps, -((first - self.size) // self.dilation))))
+        start = max(0, math.ceil(-first / self.dilation))
+        stop = min(self.taps, math.ceil((self.size - first) / self.dilation))
+        return range(start, max(start, stop))
 
     @property
     def counts(self) -> Array:

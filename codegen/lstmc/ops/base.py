@@ -53,6 +53,8 @@ OPTIONAL_FLOATS = Port(required=False)
 WEIGHTS = Port(constant=True)
 OPTIONAL_WEIGHTS = Port(required=False, constant=True)
 
+TRANSPOSED = "It looks transposed: store its transpose."
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -224,11 +226,8 @@ def expect_shape(layer: Layer[Any], port: str, expected: Shape, meaning: str) ->
     """A fault if the port is there with another shape; `meaning` names the dimensions."""
     if not layer.has_type(port) or (found := layer.shape(port)) == expected:
         return
-    yield Fault(
-        f"expected shape {format_shape(expected)} ({meaning}), found {format_shape(found)}",
-        "It looks transposed: store its transpose." if found[::-1] == expected else "",
-        port,
-    )
+    cause = f"expected shape {format_shape(expected)} ({meaning}), found {format_shape(found)}"
+    yield Fault(cause, TRANSPOSED if found[::-1] == expected else "", port)
 
 
 def expect_rank(layer: Layer[Any], port: str, *ranks: int) -> Iterator[Fault]:

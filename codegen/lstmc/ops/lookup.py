@@ -80,13 +80,11 @@ def noting_misses() -> Iterator[list[Miss]]:
 
 
 def _note_miss(layer: Layer[A], lookup: Lookup, indices: Array) -> None:
-    if (misses := _misses.get()) is not None and len(
-        places := np.argwhere(~lookup.inside(indices))
-    ):
+    misses, places = _misses.get(), np.argwhere(~lookup.inside(indices))
+    if misses is not None and len(places):
         first, tensor = tuple(places[0].tolist()), layer.tensor(lookup.indices)
-        misses.append(
-            Miss(layer.node, tensor, first, int(indices[first]), len(places), lookup.valid)
-        )
+        miss = Miss(layer.node, tensor, first, int(indices[first]), len(places), lookup.valid)
+        misses.append(miss)
 
 
 class Indexing(Operation[A]):
@@ -108,9 +106,8 @@ class Indexing(Operation[A]):
         indices = values[lookup.indices].reshape(lookup.batches, 1, lookup.count, 1)
         inside = lookup.inside(indices)
         rows = np.take_along_axis(table, np.where(inside, indices, 0), axis=2)
-        return {
-            "output": np.where(inside, rows, table.dtype.type(0)).reshape(layer.shape("output"))
-        }
+        rows = np.where(inside, rows, table.dtype.type(0))
+        return {"output": rows.reshape(layer.shape("output"))}
 
     def cost(self, layer: Layer[A]) -> Cost:
         return Cost()

@@ -66,7 +66,8 @@ class Softmax(RowWise[SoftmaxAttributes]):
 
     def row_cost(self, layer: SoftmaxLayer, width: int) -> Cost:
         # Two reductions, the shift, and the division or the second subtraction.
-        return Cost(other_flops=4 * width - 2, transcendentals=width + layer.attributes.log)
+        transcendentals = width + 1 if layer.attributes.log else width
+        return Cost(other_flops=4 * width - 2, transcendentals=transcendentals)
 
 
 class LayerNormAttributes(Attributes):
@@ -98,7 +99,8 @@ class LayerNorm(RowWise[LayerNormAttributes]):
 
     def row_cost(self, layer: LayerNormLayer, width: int) -> Cost:
         # Each mean costs `width`, as do the centring, the squares and every factor or term.
-        sweeps = 3 + 2 * layer.attributes.center + layer.has("scale") + layer.has("bias")
+        sweeps = 5 if layer.attributes.center else 3
+        sweeps += sum(map(layer.has, ("scale", "bias")))
         return Cost(other_flops=sweeps * width + 1, transcendentals=1)
 
 

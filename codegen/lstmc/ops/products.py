@@ -10,6 +10,7 @@ from lstmc.ops.axes import FreeAxis, unmoved
 from lstmc.ops.base import (
     FLOATS,
     OPTIONAL_WEIGHTS,
+    TRANSPOSED,
     WEIGHTS,
     Attributes,
     Cost,
@@ -51,12 +52,10 @@ class FullyConnected(Operation[FullyConnectedAttributes]):
             return
         (units, depth), given = layer.shape("weights"), layer.type("input")
         if given.size % depth or (given.rank < 2 and given.shape != (depth,)):
-            yield Fault(
-                f"expected [units, depth] with a depth that divides the input "
-                f"{format_shape(given.shape)}, found {format_shape((units, depth))}",
-                "It looks transposed: store its transpose." * (given.shape[-1:] == (units,)),
-                "weights",
-            )
+            expected = f"a depth that divides the input {format_shape(given.shape)}"
+            cause = f"expected [units, depth] with {expected}, found {format_shape((units, depth))}"
+            remedy = TRANSPOSED if given.shape[-1:] == (units,) else ""
+            yield Fault(cause, remedy, "weights")
         yield from expect_shape(layer, "bias", (units,), "units")
         yield from check_precision(layer, ["weights"], layer.attributes.precision)
 
@@ -91,11 +90,8 @@ class MatMul(Operation[Attributes]):
 
     def check(self, layer: Layer[Attributes]) -> Iterator[Fault]:
         left, right = layer.shape("left"), layer.shape("right")
-        if (
-            min(len(left), len(right)) < 2
-            or left[-1] != right[-2]
-            or broadcast_shape(left[:-2], right[:-2]) is None
-        ):
+        depths_agree = min(len(left), len(right)) >= 2 and left[-1] == right[-2]
+        if not depths_agree or broadcast_shape(left[:-2], right[:-2]) is None:
             yield Fault(
                 "expected [..., rows, depth] and [..., depth, columns] whose leading axes "
                 f"broadcast, found {format_shape(left)} and {format_shape(right)}"

@@ -24,8 +24,12 @@ def same_padding(
 ) -> Padding:
     """The padding that gives size / stride outputs, rounded up. An odd element goes after."""
     axes = zip(sizes, window, strides, dilations or (1,) * len(sizes), strict=True)
-    totals = [max(0, (n - 1) // s * s + (taps - 1) * d + 1 - n) for n, taps, s, d in axes]
-    return tuple((total // 2, total - total // 2) for total in totals)
+    padding = []
+    for size, taps, stride, dilation in axes:
+        last_start = (size - 1) // stride * stride
+        total = max(0, last_start + (taps - 1) * dilation + 1 - size)
+        padding.append((total // 2, total - total // 2))
+    return tuple(padding)
 
 
 class WindowAttributes(Attributes):
@@ -117,8 +121,8 @@ class Windowed(Operation[W]):
         widths = [(0, 0), *((sweep.before, sweep.after) for sweep in sweeps), (0, 0)]
         padded = np.pad(x, widths, constant_values=fill)
         for place in itertools.product(*(range(sweep.taps) for sweep in sweeps)):
-            seen = (
-                slice(tap * s.dilation, tap * s.dilation + (s.outputs - 1) * s.stride + 1, s.stride)
-                for tap, s in zip(place, sweeps, strict=True)
-            )
-            yield place, padded[(slice(None), *seen)]
+            seen = [slice(None)]
+            for tap, sweep in zip(place, sweeps, strict=True):
+                first = tap * sweep.dilation
+                seen.append(slice(first, first + sweep.outputs * sweep.stride, sweep.stride))
+            yield place, padded[tuple(seen)]

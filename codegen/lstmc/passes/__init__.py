@@ -61,14 +61,15 @@ def time_axes(graph: Graph) -> dict[str, int]:
 
 def simplify(graph: Graph, *, optimize: bool) -> Graph:
     """The same interface and meaning, in operations that have kernels, for float32."""
-    return _applied(graph, (*_LOWERINGS, *((*_OPTIMIZATIONS, fold_for_float) if optimize else ())))
+    optimizations = (*_OPTIMIZATIONS, fold_for_float) if optimize else ()
+    return _applied(graph, (*_LOWERINGS, *optimizations))
 
 
 def prepare(
     graph: Graph, reduction: Reduction, streams: Streams | None, *, optimize: bool
 ) -> tuple[Graph, Reduction]:
     """As `simplify`, for any precision. The reduction that comes back applies to that graph."""
-    simple = _applied(graph, (*_LOWERINGS, *(_OPTIMIZATIONS if optimize else ())))
+    simple = _applied(graph, _LOWERINGS + _OPTIMIZATIONS if optimize else _LOWERINGS)
     return reduction.prepare(simple, streams, fold=optimize)
 
 

@@ -11,15 +11,13 @@ def keep_state(graph: Graph, pairs: Mapping[str, str]) -> Graph:
     """Move each input, and the output that feeds it, from the interface into the context."""
     if not pairs:
         return graph
-    faults = [
-        Fault(f"--state names {name!r}, which is not an {side}", suggest(name, known))
-        for side, names, known in (
-            ("input", pairs.keys(), graph.arguments),
-            ("output", pairs.values(), graph.results),
-        )
-        for name in names
-        if name not in known
-    ]
+    faults = []
+    sides = [("input", [*pairs], graph.arguments), ("output", [*pairs.values()], graph.results)]
+    for side, names, known in sides:
+        for name in names:
+            if name not in known:
+                cause = f"--state names {name!r}, which is not an {side}"
+                faults.append(Fault(cause, suggest(name, known)))
     outputs = tuple(name for name in graph.outputs if name not in pairs.values())
     if not outputs:
         faults.append(Fault("--state leaves the model no output", "Export one beside the state."))

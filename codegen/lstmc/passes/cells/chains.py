@@ -62,7 +62,8 @@ def _chain_lengths(graph: Graph, editor: Editor) -> dict[str, int]:
             sources |= behind[name]
         if _is_one_step(layer):
             fed = behind[layer.tensor("input")]
-            fed |= behind[layer.tensor("mask")] if layer.has("mask") else 0
+            if layer.has("mask"):
+                fed |= behind[layer.tensor("mask")]
             earlier = _predecessor(editor, layer)
             number = chain_of[earlier.node.name] if earlier else None
             if number is None or depends_on(fed, number):
@@ -127,10 +128,9 @@ def _alike(editor: Editor, first: Layer[Any], second: Layer[Any]) -> bool:
             return first.has(port) == second.has(port)
         one, other = (editor.operand(step, port) for step in (first, second))
         # A folded first step has summed its biases in float32.
-        nearly = port in cell.bias_ports.values() and one.shape == other.shape
-        return is_same(one, other) or (
-            nearly and np.allclose(first.constant(port), second.constant(port), 2**-23, 2**-26)
-        )
+        if port in cell.bias_ports.values() and one.shape == other.shape:
+            return np.allclose(first.constant(port), second.constant(port), 2**-23, 2**-26)
+        return is_same(one, other)
 
     # An exporter may have folded away the weights that only meet a zero state.
     idle = cell.idle_weights([state for state in cell.states if _is_zero(first, state.initial)])

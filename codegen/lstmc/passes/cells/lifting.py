@@ -6,10 +6,10 @@ from typing import Any
 
 from lstmc.building.builder import GraphBuilder
 from lstmc.building.draft import Operand, Value
-from lstmc.graph import tensor_names
 from lstmc.ops import OPERATIONS, Layer
 from lstmc.ops.elementwise import Elementwise
 from lstmc.ops.normalization import RowWise
+from lstmc.ops.reductions import Reducing
 from lstmc.ops.windows import Windowed
 
 
@@ -21,9 +21,9 @@ class Steps:
     varies: bool = True
 
     def stacked(self, builder: GraphBuilder, count: int) -> Value:
-        return (
-            self.value if self.varies else builder.broadcast(self.value, (count, *self.value.shape))
-        )
+        if self.varies:
+            return self.value
+        return builder.broadcast(self.value, (count, *self.value.shape))
 
 
 def lifted(
@@ -33,7 +33,7 @@ def lifted(
     node, operation = layer.node, OPERATIONS[layer.node.op]
     if list(node.outputs) != ["output"]:
         return None
-    varying = {p for p, ts in node.inputs.items() if any(given[t].varies for t in tensor_names(ts))}
+    varying = {p for p in node.inputs if any(given[name].varies for name in layer.tensors(p))}
     if any(operation.inputs[port].constant for port in varying):
         return None
     ports: dict[str, Operand] = {
@@ -67,8 +67,10 @@ def _lifted_attributes(layer: Layer[Any], varying: set[str], count: int) -> dict
     attributes, operation = layer.attributes, OPERATIONS[layer.node.op]
 
     def later(axis: int) -> int:
-        return axis + (axis >= 0)
+        return axis + 1 if axis >= 0 else axis
 
+    if isinstance(operation, Reducing):
+        return operation.with_axes([later(axis) for axis in operation.axes(layer)])
     match layer.node.op:
         case "reshape" | "broadcast":
             return {"shape": (count, *layer.shape("output"))}
@@ -78,10 +80,8 @@ def _lifted_attributes(layer: Layer[Any], varying: set[str], count: int) -> dict
             steps = (1, *(taken.step for taken in attributes.ranges))
             starts, sizes = (0, *attributes.starts), (count, *attributes.sizes)
             return {"starts": starts, "sizes": sizes, "steps": steps}
-        case "concat" | "arg_max" | "arg_min":
+        case "concat":
             return {"axis": later(attributes.axis)}
-        case "reduce":
-            return {"axes": tuple(map(later, attributes.axes))}
         case "gather" if varying == {"indices"} and attributes.axis == attributes.batch_dims == 0:
             return {}
         case "fully_connected" | "matmul":

@@ -36,20 +36,17 @@ class _Lifter:
         }
         axes = iter(scan.attributes.input_axes)
         given = (*connected(scan, "sequences"), *connected(scan, "captured"))
-        for name, value in zip(scan.body.arguments, map(editor.value, given), strict=True):
-            axis = next(axes, None)
-            self._steps[name] = (
-                Steps(value, varies=False)
-                if axis is None
-                else Steps(editor.move_axis(value, axis, 0))
-            )
+        for name, tensor in zip(scan.body.arguments, given, strict=True):
+            value, axis = editor.value(tensor), next(axes, None)
+            if axis is not None:
+                value = editor.move_axis(value, axis, 0)
+            self._steps[name] = Steps(value, varies=axis is not None)
         self._initial: dict[str, Value | None] = {
             name: self._steps[state.initial].value if state.initial else None
             for name, state in scan.body.state.items()
         }
-        self._initial |= zip(
-            self._initial, map(editor.value, connected(scan, "initial")), strict=False
-        )
+        for name, tensor in zip(scan.body.state, connected(scan, "initial"), strict=False):
+            self._initial[name] = editor.value(tensor)
         self._final: dict[str, Value] = {}
 
     def results(self) -> Replacements | None:
@@ -59,10 +56,10 @@ class _Lifter:
                 self._recur(layer)
             elif layer.node.op == "select" and self._repeats_output(layer):
                 continue
-            elif self._steps.keys() >= set(layer.node.reads) and (
-                steps := lifted(editor, layer, self._steps, self._count)
-            ):
-                self._steps[layer.tensor("output")] = steps
+            elif self._steps.keys() >= set(layer.node.reads):
+                steps = lifted(editor, layer, self._steps, self._count)
+                if steps:
+                    self._steps[layer.tensor("output")] = steps
         replaced = {}
         for tensor, name in zip(connected(self._scan, "final"), body.state, strict=False):
             if name not in self._final and body.state[name].source not in self._steps:

@@ -79,10 +79,8 @@ def unreshape(layer: Layer[Any], editor: Editor) -> Value | None:
         return None
     views, shape = Views(editor), editor.value(then).shape
     result = View(layer.tensor("output"), np.arange(layer.type("output").size).reshape(shape))
-    sides = (
-        views.fetch(operand(views, layer, port, result))
-        for port in ("condition", "then", "otherwise")
-    )
+    ports = ("condition", "then", "otherwise")
+    sides = [views.fetch(operand(views, layer, port, result)) for port in ports]
     return editor.reshape(editor.select(*sides), layer.shape("output"))
 
 

@@ -24,9 +24,8 @@ def roll_concat(layer: Layer[Any], editor: Editor) -> Value | None:
         return None
     if not (steps := Repeats(editor).rolled(parts)):
         return None
-    joined = editor.move_axis(
-        steps.stacked(editor, len(parts)), 0, parts[0].axis(layer.attributes.axis)
-    )
+    axis = parts[0].axis(layer.attributes.axis)
+    joined = editor.move_axis(steps.stacked(editor, len(parts)), 0, axis)
     return editor.reshape(joined, layer.shape("output"))
 
 

@@ -121,4 +121,6 @@ def side_by_side(views: Views, rows: View) -> Iterator[tuple[View, Array | slice
 
 
 def _accumulate(terms: dict[object, tuple[View, Array]], view: View, weights: Array) -> None:
-    terms[view.key] = view, weights + terms[view.key][1] if view.key in terms else weights
+    if view.key in terms:
+        weights = weights + terms[view.key][1]
+    terms[view.key] = view, weights

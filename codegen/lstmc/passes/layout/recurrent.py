@@ -30,10 +30,8 @@ def _undone_around(
 
 
 def _absorb_transpose(layer: Layer[Any], editor: Editor) -> Replacements | None:
-    inner, shape = (
-        editor.writer(layer.tensor("input"), "transpose", "reshape"),
-        layer.shape("input"),
-    )
+    inner = editor.writer(layer.tensor("input"), "transpose", "reshape")
+    shape = layer.shape("input")
     if not inner or len(shape) != 3 or inner.shape("input") != (shape[1], shape[0], shape[2]):
         return None
     if inner.node.op == "reshape":

@@ -114,10 +114,8 @@ def _transpose_across_merge(layer: Layer[Any], editor: Editor) -> Value | None:
 
 def _transpose_parts(layer: Layer[Any], editor: Editor) -> Value | None:
     """A transpose of a stack that moves nothing within a part is a stack along another axis."""
-    concat, permutation = (
-        editor.writer(layer.tensor("input"), "concat"),
-        layer.attributes.permutation,
-    )
+    concat = editor.writer(layer.tensor("input"), "concat")
+    permutation = layer.attributes.permutation
     if not concat or not editor.has_one_reader(layer.tensor("input")):
         return None
     parts = list(map(editor.value, concat.tensors("inputs")))
@@ -139,15 +137,16 @@ def _flatten_concats(layer: Layer[Any], editor: Editor) -> Value | None:
 
     def absorbed(tensor: str) -> bool:
         readers = editor.few_readers(tensor)
-        return (
-            len(readers) == 1 and continues(readers[0]) and readers[0].node.reads.count(tensor) == 1
-        )
+        if len(readers) != 1:
+            return False
+        return continues(readers[0]) and readers[0].node.reads.count(tensor) == 1
 
     if absorbed(layer.tensor("output")):
         return None
     parts, waiting = [], list(reversed(layer.tensors("inputs")))
     while waiting:
-        inner = editor.writer(tensor := waiting.pop())
+        tensor = waiting.pop()
+        inner = editor.writer(tensor)
         if inner and continues(inner) and absorbed(tensor):
             waiting += reversed(inner.tensors("inputs"))
         else:

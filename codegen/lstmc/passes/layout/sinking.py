@@ -40,12 +40,8 @@ def _untransposed(
             cancels = keeps_order(inner.shape("input"), composed)
         if not (cancels or operand.array is not None or keeps_order(shape, inverse)):
             return None
-    return [
-        editor.transpose(editor.reshape(operand, shape), inverse)
-        if operand.type.size > 1
-        else editor.reshape(operand, shape)
-        for operand, shape in zip(operands, shapes, strict=True)
-    ]
+    reshaped = map(editor.reshape, operands, shapes)
+    return [editor.transpose(each, inverse) if each.type.size > 1 else each for each in reshaped]
 
 
 def _transpose_past_elementwise(layer: Layer[Any], editor: Editor) -> Value | None:
@@ -62,19 +58,20 @@ def _transpose_past_elementwise(layer: Layer[Any], editor: Editor) -> Value | No
 
 def _reshape_past_elementwise(layer: Layer[Any], editor: Editor) -> Value | None:
     """The live operands are all reshaped alike, and constants vary only along axes that stay."""
-    shape, operands = (
-        layer.shape("output"),
-        {p: editor.operand(layer, p) for p in layer.node.inputs},
-    )
-    reshapes = {p: editor.writer(v.name, "reshape") for p, v in operands.items() if v.array is None}
-    sources = {
-        p: editor.operand(r) for p, r in reshapes.items() if r and r.shape("output") == shape
-    }
-    if len(sources) < len(reshapes) or len({value.shape for value in sources.values()}) != 1:
+    shape = layer.shape("output")
+    operands = {port: editor.operand(layer, port) for port in layer.node.inputs}
+    sources = {}
+    for port, operand in operands.items():
+        if operand.array is None:
+            reshape = editor.writer(operand.name, "reshape")
+            if not reshape or operand.shape != shape:
+                return None
+            sources[port] = editor.operand(reshape)
+    if len({value.shape for value in sources.values()}) != 1:
         return None
     old = next(iter(sources.values())).shape
     old_axis = reshaped_axes(old, shape)
-    for port in [port for port in operands if port not in reshapes]:
+    for port in [port for port in operands if port not in sources]:
         constant, sizes = operands[port], [1] * len(old)
         for axis, size in enumerate(constant.shape, len(shape) - constant.rank):
             if axis in old_axis:

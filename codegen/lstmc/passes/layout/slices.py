@@ -76,7 +76,8 @@ def _slice_first(layer: Layer[Any], editor: Editor) -> Value | None:
         return None
     sampled, alone = _is_sampled(editor, tensor), editor.has_one_reader(tensor)
     # A reshape costs nothing to repeat, a transpose its copy, and the rest their code and weights.
-    if not {"reshape": True, "transpose": sampled or alone}.get(inner.node.op, sampled and alone):
+    is_cheap = (sampled or alone) if inner.node.op == "transpose" else (sampled and alone)
+    if inner.node.op != "reshape" and not is_cheap:
         return None
     axes = [
         axis for axis in OPERATIONS[inner.node.op].free_axes(inner) if axis.get("output") in cuts
@@ -108,12 +109,12 @@ def _join_slices(layer: Layer[Any], editor: Editor) -> Value | None:
     step = indices[1] - indices[0]
     if len(kinds) > 1 or not step:
         return None
-    if indices != list(joined := range(indices[0], indices[-1] + step, step)):
+    joined = range(indices[0], indices[-1] + step, step)
+    if indices != list(joined):
         return None
     [(source, others)] = kinds
-    return cut(
-        editor, editor.value(source), dict(enumerate([*others[:axis], joined, *others[axis:]]))
-    )
+    cuts = dict(enumerate([*others[:axis], joined, *others[axis:]]))
+    return cut(editor, editor.value(source), cuts)
 
 
 RULES: dict[str, list[LocalRule]] = {

@@ -15,12 +15,9 @@ def histories_as_padding(graph: Graph) -> Graph:
         if kept.initial or [node.op for node in graph.consumers[name]] != ["concat"]:
             continue
         [concat] = graph.consumers[name]
-        if (
-            not tail
-            or tail.op != "slice"
-            or tail.reads != concat.writes
-            or concat.reads[:-1] != (name,)
-        ):
+        if not tail or tail.op != "slice" or tail.reads != concat.writes:
+            continue
+        if concat.reads[:-1] != (name,):
             continue
         whole, axis = graph.types[concat.writes[0]].shape, concat.attributes["axis"]
         ranges, steps = list(map(range, whole)), graph.types[name].shape[axis]
@@ -28,14 +25,11 @@ def histories_as_padding(graph: Graph) -> Graph:
         if bind(tail, graph.types, graph.constants).attributes.ranges == ranges:
             padding = [(0, 0)] * len(whole)
             padding[axis] = (steps, 0)
-            ports = {"input": concat.reads[1]}
-            nodes[concat.name] = replace(
-                concat, op="pad", inputs=ports, attributes={"padding": padding}
-            )
+            ports, attributes = {"input": concat.reads[1]}, {"padding": padding}
+            nodes[concat.name] = replace(concat, op="pad", inputs=ports, attributes=attributes)
             del state[name]
     if len(state) == len(graph.state):
         return graph
     inputs = {k: kind for k, kind in graph.inputs.items() if k in state or k not in graph.state}
-    return validate(
-        replace(graph, inputs=inputs, nodes=tuple(nodes.values()), state=state).pruned()
-    )
+    padded = replace(graph, inputs=inputs, nodes=tuple(nodes.values()), state=state)
+    return validate(padded.pruned())
