@@ -52,13 +52,23 @@ def test_a_failure_names_the_first_layer_that_departs(tmp_path, monkeypatch):
     assert "first layer to depart from the golden model is 'middle'" in done.stdout
 
 
-@pytest.mark.parametrize("precision", ["f32", "int8"])
-def test_a_chaotic_model_is_held_tightly_step_by_step(precision):
+def test_a_chaotic_model_is_held_tightly_step_by_step():
     model = chaotic()
-    result = verified(model, random_inputs(model), precision=precision)
+    result = verified(model, random_inputs(model))
     assert result.passed
     assert not result.end_to_end
-    assert max(layer.allowed for layer in result.layers) < (1e-3 if precision == "f32" else 0.2)
+    assert max(layer.allowed for layer in result.layers) < 1e-3
+
+
+def test_operands_on_the_border_between_two_levels_may_round_either_way():
+    net = Sketch()
+    model = net.model(net.dense(net.input("x", 20, 16), 4))
+    rows = (net.random.integers(-127, 127, (20, 16)) + 0.5) / 127
+    rows[:, :2] = -1, 1
+    result = verified(model, rows * 0.7, precision="int8")
+    assert result.passed
+    assert not result.end_to_end
+    assert max(layer.allowed for layer in result.layers) < 0.1
 
 
 def test_sensitivity_does_not_excuse_a_tolerance_that_the_user_tightened():
