@@ -75,6 +75,8 @@ class TileFunction:
     @property
     def read_first(self) -> list[str]:
         """The pointers that are hidden from the compiler before the loops: see LSTMC_OPAQUE."""
+        if len(self.row_groups) > 1:
+            return ["w", *self.operands]
         return ["w", "start"] if self.has_start and self.encoding.accumulates_results else ["w"]
 
     @property
@@ -95,7 +97,7 @@ class TileFunction:
 
     @property
     def row_groups(self) -> list[range]:
-        """The planes that go through the weights together: all, if the core has the registers."""
+        """The planes that go through the weights together: all, except on Helium."""
         count = self.rows * self.encoding.planes
         most = self.encoding.multiply_add.tiling.most_rows
         return [range(first, min(first + most, count)) for first in range(0, count, most)]
