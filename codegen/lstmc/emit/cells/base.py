@@ -41,10 +41,10 @@ class CellUpdate:
     def __init__(self, recurrence: Recurrence, settings: Settings) -> None:
         self.recurrence, self.target = recurrence, settings.target
         self.attributes = recurrence.layer.attributes
-        # What the template reads, and the words that describe this variant in a comment.
+        # What the template reads, and whether each trait of a variant is present.
         self.weights: dict[str, Array] = {}
         self.headers: tuple[str, ...] = ()
-        self.traits: list[str] = []
+        self.traits: dict[str, bool] = {}
 
     def show_state(self, output: Address, state: Address, count: int) -> str:
         """For a finer state: the call that writes it in the output's scale."""

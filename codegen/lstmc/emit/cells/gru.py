@@ -18,7 +18,7 @@ class GruUpdate(FloatUpdate):
 
     def __init__(self, gru: Gru, settings: Settings) -> None:
         super().__init__(gru, settings)
-        self.traits = [f"reset {self.attributes.reset} the product"]
+        self.traits = {f"reset {self.attributes.reset} the product": True}
         bias = None
         if gru.has(RECURRENT_BIAS):
             bias = np.zeros(len(gru.gates) * gru.cells, FLOAT32)
@@ -53,7 +53,7 @@ class IntegerGruUpdate(IntegerUpdate):
     def __init__(self, gru: Gru, settings: Settings) -> None:
         self.fixed = fixed = FixedGru(gru.layer)
         super().__init__(gru, settings, fixed)
-        self.traits = [f"reset {self.attributes.reset} the product"]
+        self.traits = {f"reset {self.attributes.reset} the product": True}
         self.has_finer_state = fixed.to_output is not None
         self.limit = fixed.gate_limit
         if gru.late_gates:

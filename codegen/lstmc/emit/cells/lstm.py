@@ -11,13 +11,12 @@ from lstmc.ops.activations import IDENTITY, Activation
 from lstmc.ops.cells.lstm import BIASES, NORM_EPSILON, NORM_WEIGHTS, PEEPHOLES, Lstm
 
 
-def traits_of(lstm: Lstm) -> list[str]:
-    traits = {
+def traits_of(lstm: Lstm) -> dict[str, bool]:
+    return {
         "coupled gates": lstm.coupled,
         "peepholes": bool(lstm.peepholes),
         "layer norm": lstm.normalized,
     }
-    return [trait for trait, is_present in traits.items() if is_present]
 
 
 class LstmGates:
