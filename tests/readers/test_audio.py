@@ -114,6 +114,9 @@ def test_a_causal_convolution_streams(load):
 def test_what_disagrees_is_refused(load):
     assert "sizes disagree" in refusal_of(load, nam(hidden_size=4), ".nam")
     assert "sizes disagree" in refusal_of(load, rtneural(width=4), ".json")
+    resets_before = gru_documents()[".aidax"]
+    resets_before["layers"][0]["weights"][2] = [0] * 15
+    assert "reset_after=False" in refusal_of(load, resets_before, ".json")
     mislabelled = gru_documents()[".json"] | {"model_data": guitarml()["model_data"]}
     assert "sizes disagree" in refusal_of(load, mislabelled, ".json")
     assert "'WaveNet' is not" in refusal_of(load, nam() | {"architecture": "WaveNet"}, ".nam")

@@ -152,6 +152,14 @@ def test_the_c_has_every_option(load, layout, gates):
     assert_c_matches_golden(*load(lengths=[0, 5, 2], **options))
 
 
+@pytest.mark.parametrize("cell", OTHER_CELLS.values(), ids=OTHER_CELLS)
+def test_the_c_of_the_other_cells(load, cell):
+    names = ("Tanh", "Elu") if cell["op"] == "RNN" else ("Sigmoid", "Tanh", "HardSigmoid", "Elu")
+    options = cell | activations(*names) | {"direction": "bidirectional", "clip": 0.7}
+    model, inputs = load(lengths=[0, 5, 2], **options)
+    assert_close(model.compile().run(inputs), onnxruntime_outputs(lengths=[0, 5, 2], **options))
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
@@ -171,6 +179,8 @@ def test_the_c_has_every_option(load, layout, gates):
         ({"without": ("R",)}, "input 2"),
         ({"replaced": {"B": (1, 24)}}, "port 'B': expected shape [1, 48]"),
         ({"replaced": {"R": (1, 24, 2)}}, "lstmc.from_state_dict"),
+        ({"replaced": {"initial_c": (1, BATCH, 30)}}, "lstmc.from_state_dict"),
+        ({"replaced": {"initial_c": (1, 2, CELLS)}}, "Check --shape"),
         ({"replaced": {"X": (5, 4)}}, "port 'X': expected rank 3"),
     ],
 )

@@ -62,7 +62,9 @@ def test_the_nonlinearity_that_weights_cannot_show_is_noted():
 def test_a_gru_or_rnn_comes_back_from_the_graph_format(tmp_path, name):
     model, arrays = built(name, nonlinearity="relu")
     model.save(tmp_path / "m.json")
-    assert_close(lstmc.load(tmp_path / "m.json").evaluate(arrays["x"]), {"output": arrays["y"]})
+    # The stored file must never be made again: users have such files.
+    for path in (tmp_path / "m.json", Path(__file__).parents[1] / f"stored/format1_{name}.json"):
+        assert_close(lstmc.load(path).evaluate(arrays["x"]), {"output": arrays["y"]})
 
 
 def test_the_last_step():

@@ -3,13 +3,17 @@
 import inspect
 import shlex
 import shutil
+from collections.abc import Callable, Iterator
 from importlib import resources
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from lstmc.cli.options import Request, takes_json, takes_model
 from lstmc.targets import DEFAULT_TARGET, TARGETS, Target
+
+if TYPE_CHECKING:
+    from lstmc.graph import Graph
 
 
 @click.command()
@@ -23,35 +27,48 @@ def check(request: Request, as_json: bool) -> None:
       lstmc check amp.nam --shape input=1,128,1
     """
     from lstmc.cli.printing import print_json, print_line, print_table
-    from lstmc.graph import format_shape
 
     # Planning the C as well means that what passes here also generates.
     graph = request.code._whole_window
     state = {name: graph.inputs[name] for name in graph.state}
     tensors = {"inputs": graph.arguments, "outputs": graph.results, "state": state}
-    shapes = {node.name: [graph.types[name].shape for name in node.writes] for node in graph.nodes}
+    layers = _describe_layers(graph)
     if as_json:
         described = {
             role: [{"name": k, "shape": t.shape, "dtype": t.dtype.name} for k, t in types.items()]
             for role, types in tensors.items()
         }
-        layers = [{"name": n.name, "op": n.op, "shapes": shapes[n.name]} for n in graph.nodes]
         print_json({**described, "layers": layers, "notes": request.code.notes})
         return
     print_table(
         ("Role", "Tensor", "Type"),
         ((role.removesuffix("s"), *pair) for role in tensors for pair in tensors[role].items()),
     )
-    print_table(
-        ("Layer", "Operation", "Gives"),
-        (
-            (request.short_name(n.name), n.op, " ".join(map(format_shape, shapes[n.name])))
-            for n in graph.nodes
-        ),
-    )
+    print_table(("Layer", "Operation", "Gives"), _layer_rows(layers, request.short_name))
     for note in request.code.notes:
         print_line(note)
     print_line(f"{request.file} is valid.")
+
+
+def _describe_layers(graph: "Graph") -> list[dict[str, Any]]:
+    """A loop has the layers of one pass within it."""
+    layers = []
+    for node in graph.nodes:
+        shapes = [graph.types[name].shape for name in node.writes]
+        layer: dict[str, Any] = {"name": node.name, "op": node.op, "shapes": shapes}
+        if node.body:
+            layer |= {"passes": node.attributes["passes"], "layers": _describe_layers(node.body)}
+        layers.append(layer)
+    return layers
+
+
+def _layer_rows(layers: list[dict[str, Any]], short_name: Callable[[str], str], indent: str = "") -> Iterator[tuple[str, str, str]]:
+    from lstmc.graph import format_shape
+
+    for layer in layers:
+        op = f"{layer['op']} x {layer['passes']}" if "passes" in layer else layer["op"]
+        yield indent + short_name(layer["name"]), op, " ".join(map(format_shape, layer["shapes"]))
+        yield from _layer_rows(layer.get("layers", []), short_name, indent + "  ")
 
 
 def _describe_target(target: Target) -> dict[str, Any]:

@@ -24,9 +24,10 @@ def read_calls(data: Data | StrPath, graph: Graph, role: str = "input") -> Recor
         if not signals.is_signal(path):
             return as_calls(read_arrays(path), types, role, all_needed=role == "input")
         if len(types) != 1:
+            options = "--state and --const" if role == "input" else "--state"
             raise refusal(
                 f"this file holds one signal, but the model's {role}s are {list(types)}",
-                "Use --state and --const for the others, or name each in an .npz file.",
+                f"Use {options} for the others, or name each in an .npz file.",
             )
         [(name, kind)], signal = types.items(), signals.read_signal(path)
         arrays = signals.as_call_arrays(signal, name, kind, time_axes(graph).get(name))

@@ -10,7 +10,7 @@ from lstmc.building.interface import Pins
 from lstmc.files import opened
 from lstmc.graph import Graph, blame, refusal
 from lstmc.readers.pytorch.state_dict import state_dict_refusal
-from lstmc.readers.signature import SIGNATURE_BYTES, check_signature
+from lstmc.readers.signature import FROM_ORT, SIGNATURE_BYTES, check_signature
 
 __all__ = ["Pins", "read_model"]
 
@@ -26,6 +26,15 @@ _READERS = {
     ".tflite": "tflite",
 }
 _STATE_DICTS = (".ckpt", ".pt", ".pth", ".safetensors")
+_FROM_PYTORCH = "Export the network that it was made from with torch.onnx.export."
+# The remedies for formats that have no reader.
+_UNREAD = {
+    ".ort": FROM_ORT,
+    ".pb": "Convert a TensorFlow model to .tflite first.",
+    ".pt2": _FROM_PYTORCH,
+    ".pte": _FROM_PYTORCH,
+    ".ptl": _FROM_PYTORCH,
+}
 _FOR_A_FOLDER = "Name the model's file. Convert a TensorFlow SavedModel to .tflite first."
 
 
@@ -42,7 +51,7 @@ def read_model(path: Path, pins: Pins) -> Graph:
             if (module := _READERS.get(extension)) is None:
                 raise refusal(
                     f"no reader for the extension {path.suffix!r}",
-                    f"lstmc reads {', '.join(_READERS)} files.",
+                    _UNREAD.get(extension, f"lstmc reads {', '.join(_READERS)} files."),
                 )
             check_signature(stream.read(SIGNATURE_BYTES), extension)
         read: Callable[[Path, Pins], Graph] = import_module(f"{__name__}.{module}").read

@@ -1,10 +1,10 @@
 """The refusals that every reader has: a damaged file, and an unknown operation."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from lstmc.graph import Fault, refusal
+from lstmc.graph import Fault, ModelError, refusal
 
 # What Python raises for a value of the wrong kind, size or depth.
 _SYMPTOMS = (
@@ -30,6 +30,15 @@ def refusing_damage(expected: str, *more_symptoms: type[Exception]) -> Iterator[
             f"not a whole {expected} ({type(error).__name__}: {str(error)[:120]!r})",
             "Export or copy the model again.",
         ) from None
+
+
+@contextmanager
+def reporting_first(find_faults: Callable[[], Iterable[Fault]]) -> Iterator[None]:
+    """Before a refusal that asks for options, name what no option can mend."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError([*find_faults(), *error.faults]) from None
 
 
 def unsupported(kind: str, labels: list[str]) -> Fault:

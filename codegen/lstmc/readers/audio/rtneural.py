@@ -11,7 +11,7 @@ from lstmc.building.draft import Value
 from lstmc.building.idioms import batch_norm
 from lstmc.building.interface import Pins
 from lstmc.building.stacked import StackedCell, sized
-from lstmc.graph import Array, Graph, ModelError, Shape, refusal, suggest
+from lstmc.graph import Array, Fault, Graph, ModelError, Shape, refusal, suggest
 from lstmc.ops.cells.gru import Gru
 from lstmc.ops.cells.lstm import Lstm
 from lstmc.readers.audio.signal import add_input, count, numbers, refuse_unknown_keys, start
@@ -29,7 +29,9 @@ _LAYER_KEYS = (
 @refusing_damage("RTNeural model")
 def lower(document: dict[str, Any], pins: Pins) -> Graph:
     if len(document["in_shape"]) > 3:
-        raise refusal("RTNeural models of images, with four axes in 'in_shape', are not supported")
+        cause = "RTNeural models of images, with four axes in 'in_shape', are not supported"
+        raise refusal(cause, "Give lstmc the Keras model.")
+    _refuse_unknown_layers(document["layers"])
     builder, x = start(count("'in_shape'", document["in_shape"][-1]), pins)
     y = x = _amplified(builder, x, "in_gain", document)
     for index, layer in enumerate(document["layers"]):
@@ -45,6 +47,16 @@ def lower(document: dict[str, Any], pins: Pins) -> Graph:
     return builder.finish({"output": _amplified(builder, y, "out_gain", document)})
 
 
+def _refuse_unknown_layers(layers: list[Layer]) -> None:
+    faults = []
+    for index, layer in enumerate(layers):
+        if (kind := layer["type"]) not in _LAYERS:
+            fault = Fault(f"the layer type {kind!r} is not supported", suggest(kind, _LAYERS))
+            faults.append(fault.at(f"{kind}{index}", kind))
+    if faults:
+        raise ModelError(faults)
+
+
 def _amplified(builder: GraphBuilder, x: Value, key: str, document: dict[str, Any]) -> Value:
     if not (decibels := document.get(key)):
         return x
@@ -53,8 +65,7 @@ def _amplified(builder: GraphBuilder, x: Value, key: str, document: dict[str, An
 
 
 def _apply(builder: GraphBuilder, x: Value, layer: Layer) -> Value:
-    if (kind := layer["type"]) not in _LAYERS:
-        raise refusal(f"the layer type {kind!r} is not supported", suggest(kind, _LAYERS))
+    kind = layer["type"]
     refuse_unknown_keys("the layer", layer, _LAYER_KEYS)
     width = count("'shape'", layer["shape"][-1])
     y = _LAYERS[kind](builder, x, layer, width)
@@ -101,6 +112,11 @@ def _gru(builder: GraphBuilder, x: Value, layer: Layer, width: int) -> Value:
     """RTNeural has only the GRU of Keras's reset_after=True, with its two rows of biases."""
     _check_cell_activation(layer)
     gates = 3 * width
+    if len(layer["weights"]) == 3 and numbers("the bias", layer["weights"][2]).shape == (gates,):
+        raise refusal(
+            "it was trained with reset_after=False, but RTNeural always runs reset_after=True",
+            "Give lstmc the Keras model, which leaves no doubt.",
+        )
     kernel, recurrent, biases = _weights(
         layer, kernel=(x.shape[-1], gates), recurrent_kernel=(width, gates), bias=(2, gates)
     )

@@ -32,8 +32,15 @@ from lstmc.graph import (
     tensor_names,
 )
 from lstmc.limits import MOST_NESTING
+from lstmc.readers.damage import reporting_first
 from lstmc.readers.graph_format.levels import with_weight_scales
-from lstmc.readers.graph_format.translation import check_writable, from_format, to_format
+from lstmc.readers.graph_format.operations import SIGNATURES
+from lstmc.readers.graph_format.translation import (
+    check_writable,
+    from_format,
+    to_format,
+    unknown_operation,
+)
 from lstmc.readers.graph_format.types import NARROW_FLOATS, Scaled, typed, with_real_tensors
 
 FORMAT = 1
@@ -164,7 +171,15 @@ def _to_graph(document: _Document, weights: Mapping[str, Any], pins: Pins) -> Gr
         raise refusal("the model has no outputs", "List one beside the state.")
     arrays = {name: typed(storable(np.array(array))) for name, array in weights.items()}
     build = partial(_validated, document, arrays)
-    return built_with_confirmed_batch(build, _interface(document, pins))
+    with reporting_first(partial(_unknown_operations, document)):
+        interface = _interface(document, pins)
+    return built_with_confirmed_batch(build, interface)
+
+
+def _unknown_operations(document: _Document) -> Iterator[Fault]:
+    for node in document.nodes:
+        if node.op not in SIGNATURES:
+            yield unknown_operation(node.op).at(node.name, node.op)
 
 
 def _validated(document: _Document, arrays: Mapping[str, Array], interface: Interface) -> Graph:

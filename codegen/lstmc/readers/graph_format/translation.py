@@ -66,9 +66,13 @@ def _faults(graph: Graph, check: Callable[[Node], Iterator[Fault]]) -> Iterator[
                 yield replace(fault, node=f"{node.name}/{fault.node}")
 
 
+def unknown_operation(op: str) -> Fault:
+    return Fault(f"unknown operation {op!r}", suggest(op, SIGNATURES))
+
+
 def _unknown_names(node: Node) -> Iterator[Fault]:
     if (signature := SIGNATURES.get(node.op)) is None:
-        yield Fault(f"unknown operation {node.op!r}", suggest(node.op, SIGNATURES))
+        yield unknown_operation(node.op)
         return
     known = signature.names("attributes")
     for name in node.attributes:

@@ -9,7 +9,7 @@ from lstmc.building.draft import Value
 from lstmc.building.idioms import along_axes
 from lstmc.graph import format_shape, refusal
 from lstmc.readers.keras.call import Call, Lowering, Tensor, flattened
-from lstmc.readers.keras.structure import is_built_in, parse_layer
+from lstmc.readers.keras.structure import EXPORT, is_built_in, parse_layer
 
 Function = str | dict[str, Any]
 
@@ -59,7 +59,7 @@ def elementwise(call: Call, option: str = "activation", default: str = "linear")
     name = given["class_name"] if isinstance(given, dict) else given
     raise refusal(
         f"the {option} {name!r} is not supported here",
-        "Use another of Keras's own, or export the model as TFLite or ONNX, which traces it.",
+        f"Use another of Keras's own, or {EXPORT}.",
     )
 
 

@@ -12,8 +12,9 @@ from lstmc.building.idioms import matrix_product
 from lstmc.graph import Array, Shape, format_shape, refusal
 from lstmc.readers.keras.activations import MASKED_SCORE
 from lstmc.readers.keras.call import Call, Lowering, Tensor, flattened
+from lstmc.readers.keras.structure import EXPORT
 
-_WAY_OUT = "Export the model as TFLite or ONNX, where it becomes plain operations."
+_WAY_OUT = f"To make plain operations of it, {EXPORT}."
 _MASKS = ("mask", "query_mask", "value_mask", "key_mask", "attention_mask")
 
 

@@ -9,6 +9,8 @@ from lstmc.graph import Array, Fault, ModelError
 MODELS = ("Functional", "Model", "Sequential")
 # Before the name of a function applied to tensors, as Keras 3's `Add` is both that and a layer.
 OPERATION = "ops."
+# TFLite's converter fails on a recurrent layer whose batch is open.
+EXPORT = "give the model's Input a batch_size and export it as TFLite or ONNX"
 _OWN_MODULES = ("keras", "tf_keras", "tensorflow")
 _OPERATION_LAYERS = ("TFOpLambda", "SlicingOpLambda")
 # Users often give these names to layers of their own. Keras's always store the option beside each.
@@ -17,6 +19,11 @@ _OWN_OPTIONS = {
     "Attention": "use_scale",
     "MultiHeadAttention": "attention_axes",
 }
+# Exported, these become operations that the other readers refuse too.
+_NOT_IN_ANY_FORMAT = (
+    *("AveragePooling3D", "Conv3D", "Conv3DTranspose", "ConvLSTM3D", "MaxPooling3D"),
+    *("HashedCrossing", "Hashing", "IntegerLookup", "StringLookup", "TextVectorization"),
+)
 
 
 @dataclass(eq=False)
@@ -57,16 +64,22 @@ def _unknown(layer: Layer, model: Layer) -> Fault:
     if layer is model:
         return Fault(
             "a subclassed model is Python code, which the file does not hold",
-            "Rebuild it as a Sequential or Functional model, or export it as TFLite or ONNX.",
+            "Rebuild it as a Sequential or Functional model, or export it as TFLite or ONNX "
+            "with a fixed batch size.",
         )
-    way_out = "Use Keras's own layers, or export the model as TFLite or ONNX, which traces it."
+    way_out = f"Use Keras's own layers, or {EXPORT}."
     if layer.kind == "Lambda":
         return Fault("a Lambda layer is Python code, which lstmc never loads", way_out)
     if not is_built_in(layer.entry):
         return Fault(f"{layer.kind!r} is a custom layer, whose code lstmc never loads", way_out)
+    if layer.kind in _NOT_IN_ANY_FORMAT:
+        return Fault(
+            f"{layer.kind!r} is not supported",
+            "Do that step in your own code, and save a model of the other layers.",
+        )
     return Fault(
         f"{layer.kind!r} is not supported, or is a custom layer",
-        "Export the model as TFLite or ONNX, where it becomes plain operations.",
+        f"To make plain operations of it, {EXPORT}.",
     )
 
 

@@ -11,7 +11,7 @@ from lstmc.building.batch_axis import built_with_confirmed_batch
 from lstmc.building.builder import GraphBuilder
 from lstmc.building.interface import Interface, Pins, fix_inputs
 from lstmc.graph import Graph, refusal
-from lstmc.readers.damage import refusing_damage
+from lstmc.readers.damage import refusing_damage, reporting_first
 from lstmc.readers.onnx import (
     branches,
     constants,
@@ -31,7 +31,7 @@ from lstmc.readers.onnx import (
     windows,
 )
 from lstmc.readers.onnx.tensors import declared_input
-from lstmc.readers.onnx.walk import Walker
+from lstmc.readers.onnx.walk import Walker, unsupported_operations
 
 _FAMILIES = (
     *(branches, constants, elementwise, indexing, loops, normalization, products, quantization),
@@ -52,8 +52,10 @@ def read(path: Path, pins: Pins) -> Graph:
         model = _inlined(model)
     quantization.mark_dynamic_products(model.graph)
     stored = {tensor.name for tensor in model.graph.initializer}
-    declared = [declared_input(given) for given in model.graph.input if given.name not in stored]
-    return built_with_confirmed_batch(partial(_lower, model, path), fix_inputs(declared, pins))
+    with reporting_first(partial(unsupported_operations, model.graph, LOWERINGS)):
+        declared = [declared_input(x) for x in model.graph.input if x.name not in stored]
+        interface = fix_inputs(declared, pins)
+    return built_with_confirmed_batch(partial(_lower, model, path), interface)
 
 
 def _inlined(model: onnx.ModelProto) -> onnx.ModelProto:

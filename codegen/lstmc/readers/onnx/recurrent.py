@@ -124,16 +124,27 @@ def _check_shapes(
         "initial_c": state,
         "P": (directions, 3 * cells),
     }
+    if gates == len(_LSTM.gates) and _has_projection(given):
+        yield Fault("its output is narrower than its cell state", _BROKEN_PROJECTION)
+        return
     for port, shape in expected.items():
         if port in given and (found := given[port].shape) != shape:
-            is_narrow = port == "R" and found[:2] == shape[:2] and found[2:] < shape[2:]
-            projected = is_narrow and gates == len(_LSTM.gates)
             yield Fault(
                 f"expected shape {format_shape(shape)} for hidden_size {cells}, "
                 f"found {format_shape(found)}",
-                _BROKEN_PROJECTION if projected else "Check --shape, or export the model again.",
+                "Check --shape, or export the model again.",
                 port,
             )
+
+
+def _has_projection(given: dict[str, Value]) -> bool:
+    """The exporter keeps all of an LSTM's rows, or cuts them down to the projection's width."""
+    if given["R"].rank != 3:
+        return False
+    _, rows, outputs = given["R"].shape
+    states = [given[port].shape[-1:] for port in ("initial_h", "initial_c") if port in given]
+    is_cut = len(states) == 2 and states[0] == (outputs,) and states[1] > (outputs,)
+    return is_cut or (rows > 4 * outputs and given["W"].shape[1:2] == (rows,))
 
 
 def _weights(

@@ -2,7 +2,7 @@
 
 import copy
 from collections import ChainMap, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -221,6 +221,19 @@ class Walker:
         if extra := [name for name in node.proto.output[len(results) :] if name]:
             raise refusal(f"its output {extra[0]!r} is not supported", "Export without it.")
         return results
+
+
+def unsupported_operations(graph: onnx.GraphProto, known: Collection[str]) -> list[Fault]:
+    """Without walking the graph, and so outside branches, which may never be taken."""
+    labels = defaultdict(list)
+    pending = [graph]
+    while pending:
+        for proto in _needed_nodes(pending.pop()):
+            if _kind(proto) not in known:
+                labels[_kind(proto)].append(_label(proto))
+            if proto.op_type != "If":
+                pending += _subgraphs(proto)
+    return [unsupported(kind, names) for kind, names in labels.items()]
 
 
 def _depth(scope: Mapping[str, Any]) -> int:

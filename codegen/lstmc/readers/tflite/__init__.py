@@ -23,6 +23,7 @@ def read(path: Path, pins: Pins) -> Graph:
         raise refusal("not a TFLite model", "Convert or copy it again.")
     with refusing_damage("TFLite model"):
         file = ModelFile(content)
+        Walker(file, GraphBuilder(), LOWERINGS).refuse_unknown_operators()
         main = file.subgraph(file.entry)
         given = [main.tensor(index) for index in main.arguments]
         if len({tensor.name for tensor in given}) < len(given):

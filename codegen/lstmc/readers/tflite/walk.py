@@ -177,7 +177,6 @@ class Walker:
 
     def run_model(self, arguments: Sequence[Value]) -> list[Value]:
         builder, main = self.builder, self._file.subgraph(self._file.entry)
-        self._refuse_unknown_operators()
         scope: dict[int, Operand] = {}
         for index, value in zip(main.arguments, arguments, strict=True):
             tensor, scope[index] = main.tensor(index), value
@@ -274,7 +273,7 @@ class Walker:
                 result = _as_stored(node, result, tensor.scale)
             node.scope[index] = result
 
-    def _refuse_unknown_operators(self) -> None:
+    def refuse_unknown_operators(self) -> None:
         unknown = defaultdict(list)
         for graph in self._reachable():
             for operator in graph.operators:
