@@ -14,6 +14,7 @@ from tests.support import refusal_of
 
 FOLDER = Path(__file__).parent / "recorded"
 NAMES = sorted(path.stem for path in FOLDER.glob("keras*.npz") if "lambda" not in path.name)
+RUN_IN_C = ("keras3_masks.keras", "keras2.15_tensorflow_cells.h5")
 LSTMS = {"stacked": 2, "stateful": 1, "sequence": 3, "unrolled": 3}
 
 
@@ -46,7 +47,7 @@ def test_the_golden_model(name):
     assert_all_close(model.evaluate(inputs), outputs)
 
 
-@pytest.mark.parametrize("name", [n for n in NAMES if n.endswith(".tflite") or "keras3_masks" in n])
+@pytest.mark.parametrize("name", [n for n in NAMES if n.endswith(".tflite") or n in RUN_IN_C])
 def test_the_c_runs_on_the_tuned_kernel(name):
     model, inputs, outputs = recorded(name)
     code = model.compile()

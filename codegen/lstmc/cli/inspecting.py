@@ -62,7 +62,9 @@ def _describe_layers(graph: "Graph") -> list[dict[str, Any]]:
     return layers
 
 
-def _layer_rows(layers: list[dict[str, Any]], short_name: Callable[[str], str], indent: str = "") -> Iterator[tuple[str, str, str]]:
+def _layer_rows(
+    layers: list[dict[str, Any]], short_name: Callable[[str], str], indent: str = ""
+) -> Iterator[tuple[str, str, str]]:
     from lstmc.graph import format_shape
 
     for layer in layers:
