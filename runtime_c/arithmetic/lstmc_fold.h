@@ -17,7 +17,7 @@ LSTMC_INLINE lstmc_vec lstmc_add_square(lstmc_vec sum, lstmc_vec x) { return lst
 LSTMC_INLINE lstmc_vec lstmc_mean(lstmc_vec sum, ptrdiff_t count) { return lstmc_scale(sum, 1.0f / (float)count); }
 
 /* From a at a share of 0 to b at a share of 1. */
-LSTMC_INLINE lstmc_vec lstmc_blend(lstmc_vec a, lstmc_vec b, float share)
+LSTMC_INLINE lstmc_vec lstmc_lerp(lstmc_vec a, lstmc_vec b, float share)
 {
     return lstmc_fma_scalar(lstmc_scale(a, 1.0f - share), b, share);
 }

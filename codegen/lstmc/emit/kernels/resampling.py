@@ -39,8 +39,8 @@ def _blend(loop: Loop, x: Loop, y: Loop, result: Address) -> Statements:
     lines = []
     for row in ("top", "bottom"):
         left, right = loop.load(Address(f"{row}_left")), loop.load(Address(f"{row}_right"))
-        lines.append(definition("lstmc_vec", row, f"lstmc_blend({left}, {right}, {x_share})"))
-    lines.append(loop.store(result, f"lstmc_blend(top, bottom, {y_share})"))
+        lines.append(definition("lstmc_vec", row, f"lstmc_lerp({left}, {right}, {x_share})"))
+    lines.append(loop.store(result, f"lstmc_lerp(top, bottom, {y_share})"))
     return Statements(lines, (loop,), scoped=True)
 
 
