@@ -19,9 +19,10 @@ _OWN_OPTIONS = {
     "Attention": "use_scale",
     "MultiHeadAttention": "attention_axes",
 }
-# Exported, these become operations that the other readers refuse too.
+# Exporting these to TFLite fails, or gives operations that its reader refuses too.
 _NOT_IN_ANY_FORMAT = (
     *("AveragePooling3D", "Conv3D", "Conv3DTranspose", "ConvLSTM3D", "MaxPooling3D"),
+    *("CategoryEncoding", "Discretization"),
     *("HashedCrossing", "Hashing", "IntegerLookup", "StringLookup", "TextVectorization"),
 )
 
