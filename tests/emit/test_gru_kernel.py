@@ -50,6 +50,21 @@ def test_sizes_around_each_tile(target):
     assert_c_matches_golden(net.model(*outputs), target=target)
 
 
+@pytest.mark.parametrize(
+    ("target", "precision"), [("cortex-a53", "f32"), ("cortex-m55", "f32"), ("cortex-a76", "int8")]
+)
+def test_tiny_cells_run_along_the_batch(tmp_path, target, precision):
+    net, outputs = Sketch(), []
+    for index, (shape, cells) in enumerate([((33, 1, 8), 2), ((5, 3, 9), 7), ((2, 4, 3), 10)]):
+        x, time_major = net.input(f"x{index}", *shape), shape[0] == 2
+        outputs += layer(net, "after", x, cells, time_major=time_major)
+    outputs += [*layer(net, "plain", outputs[2], 3), net.lstm(outputs[2], 6)]
+    code = net.model(*outputs).compile(target=target, precision=precision, optimize=False)
+    code.generate(tmp_path)
+    assert (tmp_path / "model.c").read_text().count("gate < 3") == 2 * 3
+    assert code.verify(cflags=STRICT).passed
+
+
 @pytest.mark.parametrize("activations", ["accurate", "fast"])
 def test_other_activations(activations):
     net = Sketch()

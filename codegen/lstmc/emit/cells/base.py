@@ -46,6 +46,15 @@ class CellUpdate:
         self.headers: tuple[str, ...] = ()
         self.traits: dict[str, bool] = {}
 
+    @property
+    def is_elementwise(self) -> bool:
+        """Whether the update treats all cells alike, and so can take several rows as one."""
+        return False
+
+    def cover_row(self, cells: int) -> None:
+        """For an elementwise update: have its loops cover this many cells."""
+        raise NotImplementedError
+
     def show_state(self, output: Address, state: Address, count: int) -> str:
         """For a finer state: the call that writes it in the output's scale."""
         raise NotImplementedError

@@ -42,10 +42,18 @@ class FloatUpdate(CellUpdate):
         precisions = self.attributes.precision, self.attributes.recurrent_precision
         self.folds_scales = all(ENCODERS[precision].takes_gains for precision in precisions)
         # An in-order core hides its latencies behind independent work, and shorter fits need more.
-        vectors, lanes = 1, self.target.isa.lanes
+        self._vectors = 1
         if self.target.in_order:
-            vectors = 4 if settings.activations == "fast" else 2
-        self.loops = cover("j", recurrence.cells, vectors * lanes, lanes)
+            self._vectors = 4 if settings.activations == "fast" else 2
+        self.cover_row(recurrence.cells)
+
+    @property
+    def is_elementwise(self) -> bool:
+        return not (self.weights or self.late or self.projection)
+
+    def cover_row(self, cells: int) -> None:
+        lanes = self.target.isa.lanes
+        self.loops = cover("j", cells, self._vectors * lanes, lanes)
 
     @property
     def folded(self) -> dict[str, float]:

@@ -8,6 +8,7 @@ from typing import Any
 from lstmc.emit.c_text import call
 from lstmc.emit.cells import UPDATES
 from lstmc.emit.cells.base import Row
+from lstmc.emit.encodings.base import EncodedMatrix
 from lstmc.emit.kernel import Kernel, Planner, Settings
 from lstmc.emit.loops import Address, Loop, Rows
 from lstmc.emit.product import Band, Operand, Product, Resources
@@ -19,6 +20,8 @@ from lstmc.ops import Layer, as_recurrence
 _STEPS_AHEAD = 4
 # With fewer inputs, storing and reloading those sums costs more than the loads that it saves.
 _LEAST_WIDTH_AHEAD = 8
+# Beyond this many cells, the idle lanes at a row's end cost less than a product for each gate.
+_MOST_CELLS_ALONG_BATCH = 12
 
 
 class RecurrentPlan:
@@ -52,16 +55,37 @@ class RecurrentPlan:
         self.sums, self.sums_start = Rows(Address("sums"), width), "gates"
         self._scratch_rows("gates", width, self.cell.input.result_type)
 
+        # Where rows would leave lanes idle, each gate's sums lie together for the whole batch. The
+        # update then takes the batch as one long row, and its vectors run from row to row.
+        self.along_batch = self._suits_vectors_along_batch(settings)
+        self.update_rows, self.each_gate = self.batch, Loop("gate", 0, 1)
+        gate_stride = recurrence.cells
+        if self.along_batch:
+            self.update_rows, self.each_gate = (
+                Loop("b", 0, 1),
+                Loop("gate", 0, len(recurrence.gates)),
+            )
+            gate_stride = batch * recurrence.cells
+            self.cell.cover_row(gate_stride)
+
         self._plan_states()
         tiled_steps, _ = as_recurrence(settings.tiled_like(layer)).steps_and_batch
         arrays = self._plan_gates(tiled_steps)
         sums = {
-            gate: [array.along(self.batch) + index * recurrence.cells for array in arrays]
+            gate: [array.along(self.update_rows) + index * gate_stride for array in arrays]
             for index, gate in enumerate(recurrence.gates)
         }
-        states = [Address(at).along(self.batch, kind.shape[-1]) for at, kind in self.states.items()]
+        states = [
+            Address(pointer).along(self.update_rows, kind.shape[-1])
+            for pointer, kind in self.states.items()
+        ]
         late_operand = self._plan_late_gates(arrays)
         self.row = Row(sums, states, self._plan_results(), late_operand)
+
+    def _suits_vectors_along_batch(self, settings: Settings) -> bool:
+        cells, lanes = self.recurrence.cells, settings.target.isa.lanes
+        is_small = cells <= _MOST_CELLS_ALONG_BATCH and cells % lanes > 0
+        return is_small and self.batch.stop >= lanes and not self.mask and self.cell.is_elementwise
 
     def _sequence(self, pointer: str, width: int) -> tuple[Rows, Rows]:
         """From the current step on: its batch rows, and its first row's later steps."""
@@ -121,21 +145,42 @@ class RecurrentPlan:
         ahead = min(tiled_steps, _STEPS_AHEAD) if batch == 1 else 1
         joined = cell.input.joined(cell.recurrent) if shares and not cell.late else None
         if joined and (ahead == 1 or depth < _LEAST_WIDTH_AHEAD):
-            product = Product(self.resources, "", joined, batch, padded=True)
-            self.gates["sums"] = product.plan(batch, [x, h], sums)
+            self.gates["sums"] = self._step_product("", joined, [x, h], sums)
             return [sums]
-        product = Product(self.resources, "input_", cell.input, ahead * batch, padded=True)
-        ahead = min(ahead, product.band_height, self.steps.stop)
-        if ahead > 1:
-            self._plan_lookahead(product, Operand(by_step, depth), ahead)
+        if ahead == 1:
+            self.gates["input sums"] = self._step_product("input_", cell.input, [x], sums)
         else:
-            self.gates["input sums"] = product.plan(batch, [x], sums)
+            product = Product(self.resources, "input_", cell.input, ahead, padded=True)
+            ahead = min(ahead, product.band_height, self.steps.stop)
+            if ahead > 1:
+                self._plan_lookahead(product, Operand(by_step, depth), ahead)
+            else:
+                self.gates["input sums"] = product.plan(batch, [x], sums)
         to = sums
         if not shares:
             to = self._scratch_rows("recurrent_sums", sums.stride, cell.recurrent.result_type)
-        product = Product(self.resources, "recurrent_", cell.recurrent, batch, padded=True)
-        self.gates["recurrent sums"] = product.plan(batch, [h], to, adds=shares)
+        bands = self._step_product("recurrent_", cell.recurrent, [h], to, adds=shares)
+        self.gates["recurrent sums"] = bands
         return [sums] if shares else [sums, to]
+
+    def _step_product(
+        self,
+        prefix: str,
+        matrix: EncodedMatrix,
+        operands: list[Operand],
+        to: Rows,
+        *,
+        adds: bool = False,
+    ) -> list[Band]:
+        """The gates' sums for every row of this step."""
+        batch, cells = self.batch.stop, self.recurrence.cells
+        if self.along_batch:
+            to = Rows(to.address.along(self.each_gate, batch * cells), cells)
+        padded = not self.along_batch
+        product = Product(
+            self.resources, prefix, matrix, batch, groups=self.each_gate, padded=padded
+        )
+        return product.plan(batch, operands, to, adds=adds)
 
     def _plan_late_gates(self, arrays: list[Rows]) -> Address | None:
         """Gives the row that their product reads, which the cell's early part writes."""
@@ -161,6 +206,8 @@ class RecurrentPlan:
         """Gives the places that the update writes its output to."""
         batch, width = self.batch, self.recurrence.output_width
         hidden, output = self._hidden.along(batch), self._current("output", width)
+        if self.along_batch:
+            return self._plan_results_along_batch(hidden, output)
         results = [hidden, output] if self._layer.has("output") else [hidden]
         if self.mask and output in results:
             _, zero = self._type_and_zero("output")
@@ -179,6 +226,16 @@ class RecurrentPlan:
             if result != to.along(batch):
                 self.moves.append((self.mask, _move("memcpy", result, to.along(batch), width)))
         return [source.along(batch)]
+
+    def _plan_results_along_batch(self, hidden: Address, output: Address) -> list[Address]:
+        """The update writes the output too, if this step's rows follow one another there."""
+        width = self.recurrence.output_width
+        outputs, _ = self._sequence("output", width)
+        if self._layer.has("output") and outputs.stride == width:
+            return [self._hidden.address, outputs.address]
+        if self._layer.has("output"):
+            self.moves.append((None, _move("memcpy", output, hidden, width)))
+        return [self._hidden.address]
 
 
 def _move(function: str, to: Address, source: object, count: int) -> str:
