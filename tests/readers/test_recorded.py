@@ -52,7 +52,7 @@ def test_the_c_runs_on_the_tuned_kernel(name):
     code = model.compile()
     assert_all_close(code.run(inputs), outputs)
     if count := LSTMS.get(Path(name).stem.split("_")[1]):
-        assert operations(code._program.graph)["lstm"] == count
+        assert operations(code._whole_window)["lstm"] == count
 
 
 @pytest.mark.parametrize("name", [n for n in NAMES if re.search("stateful|stacked|dropping", n)])
