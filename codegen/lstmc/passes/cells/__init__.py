@@ -2,14 +2,15 @@
 
 Each cell first becomes a recurrent layer of one step. Steps that pass their state on then become
 one sequence, and so does whatever was repeated around them. What does not match stays as it is.
-Only the first part is particular to a kind of cell, which has a package here.
+Only the first part is particular to a kind of cell, which has a module or a package here.
 """
 
 from lstmc.building.editor import Editor
 from lstmc.graph import Graph
 from lstmc.ops import RECURRENT
-from lstmc.passes.cells import masks
+from lstmc.passes.cells import masks, rnn
 from lstmc.passes.cells.chains import roll_chains
+from lstmc.passes.cells.gru import steps as gru
 from lstmc.passes.cells.loops import lift_loops
 from lstmc.passes.cells.lstm import steps as lstm
 from lstmc.passes.cells.lstm.projections import absorb_projections
@@ -17,6 +18,8 @@ from lstmc.passes.cells.repeats import roll_concat
 from lstmc.passes.layout import tidy_layout
 
 __all__ = ["recognize_cells"]
+
+_MASK_RULES = (masks.unreshape, masks.absorb, masks.drop_repeat)
 
 
 def recognize_cells(graph: Graph) -> Graph:
@@ -42,7 +45,14 @@ def _single_steps(graph: Graph) -> Graph:
         graph = Editor(graph).edit(
             {
                 "multiply": [lstm.recognize_step],
-                "select": [masks.unreshape, masks.absorb, masks.drop_repeat],
+                "add": [gru.recognize_step],
+                "subtract": [gru.recognize_step],
+                "select": _MASK_RULES,
             }
         )
+    # Every gate looks much like a plain RNN, so this waits until the other cells have taken theirs.
+    present = {node.op for node in graph.nodes}
+    if "fully_connected" in present and present.intersection(("add", "concat")):
+        rules = dict.fromkeys(rnn.LAST_OPERATIONS, (rnn.recognize_step,))
+        graph = Editor(graph).edit({**rules, "select": _MASK_RULES})
     return graph

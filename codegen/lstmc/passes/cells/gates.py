@@ -13,11 +13,17 @@ from lstmc.ops.activations import IDENTITY, Activation
 from lstmc.ops.fixed_point import clamp_of
 from lstmc.passes.cells.sums import Sum, constant_row, operand, operands, read_sum
 
+UNIT_CLIP = Activation(name="clip", alpha=0, beta=1)
+SIXTH_OF_RELU6 = Activation(name="hard_sigmoid", alpha=1 / 6, beta=0)
+
 
 @dataclass(frozen=True)
 class Gate:
+    """A `clip` other than zero limits the sum on both sides, before the activation."""
+
     activation: Activation
     sum: Sum
+    clip: float = 0
 
 
 def rows_of(layer: Layer[Any]) -> View | None:
@@ -52,7 +58,7 @@ def activated(views: Views, view: View) -> tuple[Activation, View]:
         for ramp, factor in operands(views, view, op):
             row, (limits, inner) = constant_row(views, factor), _clamped(views, ramp)
             if row is not None and np.allclose(row, number, 1e-7, 0) and limits == (0, 6):
-                return Activation(name="hard_sigmoid", alpha=1 / 6, beta=0), inner
+                return SIXTH_OF_RELU6, inner
     return IDENTITY, view
 
 
@@ -80,3 +86,29 @@ def read_gate(views: Views, view: View) -> Gate | None:
     activation, argument = activated(views, view)
     total = read_sum(views, argument)
     return Gate(activation, total) if total.products else None
+
+
+def read_clipped_gate(views: Views, view: View) -> Gate | None:
+    """As `read_gate`, and the sum may be clipped. A hard sigmoid's slope stays out of the weights,
+    which would no longer fit in float16 with it."""
+    activation, argument = activated(views, view)
+    if activation == UNIT_CLIP:
+        activation, argument = _hard_sigmoid(views, argument) or (activation, argument)
+    clip, argument = unclipped(views, argument)
+    total = read_sum(views, argument)
+    return Gate(activation, total, clip) if total.products else None
+
+
+def _hard_sigmoid(views: Views, line: View) -> tuple[Activation, View] | None:
+    """The activation that holds slope x argument + offset between 0 and 1, and that argument."""
+    for sloped, addend in operands(views, line, "add"):
+        for argument, factor in operands(views, sloped, "multiply"):
+            slope, offset = _number(views, factor), _number(views, addend)
+            if slope and offset is not None:
+                return Activation(name="hard_sigmoid", alpha=slope, beta=offset), argument
+    return None
+
+
+def _number(views: Views, view: View) -> float | None:
+    row = constant_row(views, view)
+    return float(row[0]) if row is not None and (row == row[0]).all() else None

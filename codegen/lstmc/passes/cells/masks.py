@@ -95,12 +95,15 @@ def absorb(layer: Layer[Any], editor: Editor) -> Replacements | None:
         if reader.node.op != "select" or reader.tensor("otherwise") == step.tensor(port):
             return False
         own = row_mask(views, reader)
-        kept = port != memory.final or _keeps_old(editor, reader, step, memory.initial)
-        return kept and own is not None and own.key == mask.key
+        return own is not None and own.key == mask.key
 
     for port in step.node.outputs:
         readers = editor.few_readers(step.tensor(port))
         if not readers or not all(is_masked(port, reader) for reader in readers):
+            return None
+        # Where the last state is the output too, a second select may give zeros in its place.
+        keeps = (_keeps_old(editor, reader, step, memory.initial) for reader in readers)
+        if port == memory.final and not any(keeps):
             return None
     ports = tuple(step.node.outputs)
     results = editor.redo(step, {"mask": views.fetch(mask)}, ports, masked_output="hold")

@@ -25,6 +25,22 @@ class Sum:
     products: dict[object, tuple[View, Array]] = field(default_factory=dict)
     scaled: dict[object, tuple[View, Array]] = field(default_factory=dict)
 
+    @property
+    def sources(self) -> list[View]:
+        """The rows that the products read."""
+        return [rows for rows, _ in self.products.values()]
+
+    def without(self, term: object) -> "Sum":
+        products = {key: each for key, each in self.products.items() if key != term}
+        scaled = {key: each for key, each in self.scaled.items() if key != term}
+        return Sum(self.bias, products, scaled)
+
+    def subtracted_from(self, number: float) -> "Sum":
+        # Weights keep their encoding when they are multiplied, and not when they are negated.
+        products = {key: (rows, weights * -1) for key, (rows, weights) in self.products.items()}
+        scaled = {key: (view, -factor) for key, (view, factor) in self.scaled.items()}
+        return Sum(number - self.bias, products, scaled)
+
 
 def operand(views: Views, layer: Layer[Any], port: str, view: View) -> View:
     """What these elements of an elementwise layer's output read at one port."""
@@ -45,6 +61,11 @@ def constant_row(views: Views, view: View) -> Array | None:
     """A constant that is the same for every row of the batch."""
     array = views.constant(view)
     return array[0].astype(np.float64) if array is not None and (array == array[0]).all() else None
+
+
+def is_zero(views: Views, view: View) -> bool:
+    array = views.constant(view)
+    return array is not None and not array.any()
 
 
 def read_sum(views: Views, view: View) -> Sum:
