@@ -92,6 +92,9 @@ def read_clipped_gate(views: Views, view: View) -> Gate | None:
     """As `read_gate`, and the sum may be clipped. A hard sigmoid's slope stays out of the weights,
     which would no longer fit in float16 with it."""
     activation, argument = activated(views, view)
+    if activation == IDENTITY and (layer := views.builder.writer(view.tensor, "activation")):
+        # A relu after a minimum and a maximum is one clamp more than `activated` takes together.
+        activation, argument = layer.attributes.activation, operand(views, layer, "input", view)
     if activation == UNIT_CLIP:
         activation, argument = _hard_sigmoid(views, argument) or (activation, argument)
     clip, argument = unclipped(views, argument)

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from lstmc.building.editor import Editor, Replacements
 from lstmc.building.views import View, Views
 from lstmc.graph import Array
@@ -159,8 +157,8 @@ def _recalls_only_bias(views: Views, total: Sum, later: Step) -> bool:
         return bias is None and not total.scaled
     [(term, factor)] = total.scaled.values()
     reset = read_clipped_gate(views, term)
-    if reset and clamp_of(reset.activation) == (0, 6):
-        if later.gates["reset"].activation == SIXTH_OF_RELU6:
-            # The sum has taken this gate's division into its factor.
-            reset, factor = replace(reset, activation=SIXTH_OF_RELU6), np.multiply(factor, 6)
+    is_divided = later.gates["reset"].activation == SIXTH_OF_RELU6
+    if reset and is_divided and clamp_of(reset.activation) == (0, 6):
+        # The sum has taken this gate's division into its factor.
+        reset, factor = replace(reset, activation=SIXTH_OF_RELU6), factor * 6
     return are_close(factor, bias) and later.starts_as("reset", reset, total.sources)
