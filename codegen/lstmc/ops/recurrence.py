@@ -131,6 +131,11 @@ class Recurrence(ABC):
         return True
 
     @property
+    def product_bias_ports(self) -> dict[str, str]:
+        """The biases that are added straight to the gates' input products."""
+        return self.bias_ports
+
+    @property
     def output_width(self) -> int:
         return self.cells
 

@@ -71,8 +71,8 @@ class FloatUpdate(CellUpdate):
 
         by_column = np.repeat([gains[gate] for gate in recurrence.gates], recurrence.cells)
         bias = None
-        if recurrence.adds_bias_to_products:
-            bias = self.scaled(recurrence.bias_ports, gains)
+        if recurrence.product_bias_ports:
+            bias = self.scaled(recurrence.product_bias_ports, gains)
         weights = recurrence.stacked(recurrence.input_ports)
         matrix = Matrix(weights, attributes.precision, bias, gains=by_column)
         self.input = encode(matrix, self.target)

@@ -1,5 +1,7 @@
 """The LSTM's update in floats: from the gates' sums of one batch row to its new states."""
 
+from collections.abc import Collection
+
 from lstmc.emit.c_text import activated, call, float_literal
 from lstmc.emit.cells.base import Row
 from lstmc.emit.cells.floats import FloatUpdate, clipped
@@ -8,7 +10,7 @@ from lstmc.emit.encodings.base import Matrix
 from lstmc.emit.kernel import Settings
 from lstmc.emit.loops import Address, Loop, Vector
 from lstmc.ops.activations import IDENTITY, Activation
-from lstmc.ops.cells.lstm import BIASES, NORM_EPSILON, NORM_WEIGHTS, PEEPHOLES, Lstm
+from lstmc.ops.cells.lstm import BIASES, NORM_WEIGHTS, PEEPHOLES, Lstm
 
 
 def traits_of(lstm: Lstm) -> dict[str, bool]:
@@ -29,6 +31,10 @@ class LstmGates:
         """Those that make the new cell state; the output gate comes after it."""
         return self.lstm.gates[:-1]
 
+    def norm_groups(self, gates: Collection[str]) -> list[tuple[str, ...]]:
+        """Each group of gates is normalised when the first of them is needed."""
+        return [group for group in self.lstm.norm_groups if group[0] in gates]
+
     def of_gate(self, array: str, gate: str) -> Address:
         """A gate's share of an array of weights."""
         gates = self.lstm.peepholes if array == "peepholes" else self.lstm.gates
@@ -37,7 +43,6 @@ class LstmGates:
 
 class LstmUpdate(FloatUpdate, LstmGates):
     template, candidate = "lstm", "cell"
-    norm_epsilon = float_literal(NORM_EPSILON)
 
     def __init__(self, lstm: Lstm, settings: Settings) -> None:
         super().__init__(lstm, settings)
@@ -51,6 +56,7 @@ class LstmUpdate(FloatUpdate, LstmGates):
             self.folds_scales, gains = True, dict.fromkeys(lstm.gates, 1.0)
             self.weights["norm_weights"] = self.scaled(NORM_WEIGHTS, self.scales)
             self.weights["norm_bias"] = self.scaled(BIASES, self.scales)
+            self.norm_epsilon = float_literal(self.attributes.norm_epsilon)
             self.headers += ("lstmc_normalize.h",)
         if lstm.peepholes:
             self.weights["peepholes"] = self.scaled(PEEPHOLES, gains)

@@ -30,8 +30,9 @@ RECURRENT_WEIGHTS = {gate: f"recurrent_to_{gate}_weights" for gate in GATES}
 PEEPHOLES = {gate: f"cell_to_{gate}_weights" for gate in GATES if gate != "cell"}
 NORM_WEIGHTS = {gate: f"{gate}_layer_norm_weights" for gate in GATES}
 BIASES = {gate: "cell_bias" if gate == "cell" else f"{gate}_gate_bias" for gate in GATES}
+# With layer norm, the usual biases come after it. Only recognised cells have these too.
+BIASES_BEFORE_NORM = {gate: f"{gate}_bias_before_norm" for gate in GATES}
 CELL_STATE = StatePorts("c", "cell_state_in", "cell_state_out")
-NORM_EPSILON = 1e-8
 # A cell that has not stopped growing by the end of the calibration data gets this much room.
 _CELL_HEADROOM = 2
 
@@ -57,6 +58,9 @@ class _CellAttributes(RecurrentAttributes):
     # Which gate of a coupled pair is one minus the other. The forget ports always give the other.
     derived_gate: Literal["input", "forget"] = "input"
     projection_precision: Precision = "f32"
+    norm_epsilon: PositiveFloat = 1e-8
+    # Whether layer norm takes a mean and a variance of each gate's sums, or of all together.
+    norm_span: Literal["gate", "all"] = "gate"
 
     @property
     def new_cell_activation(self) -> Activation:
@@ -87,6 +91,7 @@ class Lstm(Recurrence):
         *PEEPHOLES.values(),
         *NORM_WEIGHTS.values(),
         *BIASES.values(),
+        *BIASES_BEFORE_NORM.values(),
         "projection_weights",
         "projection_bias",
     )
@@ -112,6 +117,23 @@ class Lstm(Recurrence):
     @property
     def normalized(self) -> bool:
         return self.has(NORM_WEIGHTS["output"])
+
+    @property
+    def normalizes_together(self) -> bool:
+        return self.normalized and self.layer.attributes.norm_span == "all"
+
+    @property
+    def norm_groups(self) -> list[tuple[str, ...]]:
+        """The gates that share a mean and a variance."""
+        if self.normalizes_together:
+            return [self.gates]
+        return [(gate,) for gate in self.gates] if self.normalized else []
+
+    @property
+    def product_bias_ports(self) -> dict[str, str]:
+        if not self.normalized:
+            return BIASES
+        return BIASES_BEFORE_NORM if self.has(BIASES_BEFORE_NORM["output"]) else {}
 
     @property
     def projected(self) -> bool:
@@ -156,6 +178,11 @@ class Lstm(Recurrence):
         if any(self.has(NORM_WEIGHTS[gate]) for gate in self.gates):
             rule = "layer norm weights are all present or all absent"
             yield from self.require(NORM_WEIGHTS, self.gates, rule)
+        if any(map(self.has, BIASES_BEFORE_NORM.values())):
+            for family in (BIASES_BEFORE_NORM, NORM_WEIGHTS):
+                yield from self.require(family, self.gates, "a gate has a bias before layer norm")
+        if self.normalizes_together and self.peepholes:
+            yield Fault("expected no peepholes, as all gates are normalised before the cell is new")
         if self.has("projection_bias") and not self.projected:
             yield Fault(
                 f"expected {self.prefix}projection_weights beside it, found none",
@@ -166,6 +193,7 @@ class Lstm(Recurrence):
     def other_shapes(self) -> list[ShapeRule]:
         return [
             ([*PEEPHOLES.values(), *NORM_WEIGHTS.values()], (self.cells,), "cells"),
+            (BIASES_BEFORE_NORM.values(), (self.cells,), "cells"),
             (["projection_weights"], (self.output_width, self.cells), "outputs, cells"),
             (["projection_bias"], (self.output_width,), "outputs"),
         ]
@@ -175,14 +203,17 @@ class Lstm(Recurrence):
         if CELL_STATE in zero:
             idle += [PEEPHOLES["input"], PEEPHOLES["forget"]]
             if not self.coupled:
-                idle += [INPUT_WEIGHTS["forget"], RECURRENT_WEIGHTS["forget"], BIASES["forget"]]
+                families = [NORM_WEIGHTS, BIASES]
+                if not self.normalizes_together:
+                    families += [INPUT_WEIGHTS, RECURRENT_WEIGHTS, BIASES_BEFORE_NORM]
+                idle += [ports["forget"] for ports in families]
         return idle
 
     def step(self, weights: Values, fed: Mapping[str, Array], states: States) -> States:
         attributes, (old_h, old_c) = self.layer.attributes, states
 
         def gate_sum(gate: str, c: Array) -> Array:
-            return self._gate_sum(weights, gate, fed[gate], old_h, c)
+            return self._gate_sum(weights, gate, fed, old_h, c)
 
         f = attributes.gate_activation(gate_sum("forget", old_c))
         if "input" in fed:
@@ -200,20 +231,31 @@ class Lstm(Recurrence):
             h = clipped(h + weights.get("projection_bias", 0), attributes.proj_clip)
         return h, c
 
-    def _gate_sum(self, weights: Values, gate: str, fed: Array, h: Array, c: Array) -> Array:
-        attributes, bias = self.layer.attributes, weights[BIASES[gate]]
-        limit = 0
+    def _gate_sum(
+        self, weights: Values, gate: str, fed: Mapping[str, Array], h: Array, c: Array
+    ) -> Array:
+        attributes = self.layer.attributes
+        z = self._total(weights, gate, fed[gate], h, c)
+        if self.normalized:
+            rows = z
+            if self.normalizes_together:
+                rows = np.hstack([self._total(weights, each, fed[each], h, c) for each in fed])
+            deviation = np.sqrt(rows.var(axis=1, keepdims=True) + attributes.norm_epsilon)
+            centred = z - rows.mean(axis=1, keepdims=True)
+            z = weights[NORM_WEIGHTS[gate]] * centred / deviation + weights[BIASES[gate]]
+        return clipped(z, attributes.gate_clip)
+
+    def _total(self, weights: Values, gate: str, fed: Array, h: Array, c: Array) -> Array:
+        """A gate's sum before any normalisation."""
+        attributes, limit = self.layer.attributes, 0
         if self.saturates and attributes.integers.sum_limits:
             limit = attributes.integers.sum_limits[GATES.index(gate)]
-        norm_weights = weights.get(NORM_WEIGHTS[gate])
-        z = clipped(fed + bias if norm_weights is None else fed, limit)
+        biases = self.product_bias_ports
+        z = clipped(fed + weights[biases[gate]] if biases else fed, limit)
         z = clipped(z + self.recurrent_product(weights, gate, h), limit)
         if PEEPHOLES.get(gate) in weights:
             z = clipped(z + weights[PEEPHOLES[gate]] * c, limit)
-        if norm_weights is not None:
-            deviation = np.sqrt(z.var(axis=1, keepdims=True) + NORM_EPSILON)
-            z = norm_weights * (z - z.mean(axis=1, keepdims=True)) / deviation + bias
-        return clipped(z, attributes.gate_clip)
+        return z
 
     def update_cost(self) -> Cost:
         attributes, gates = self.layer.attributes, len(self.gates)
@@ -228,7 +270,8 @@ class Lstm(Recurrence):
         row: Cost = per_cell * self.cells
         if self.normalized:
             # Two sums of C - 1 additions, four elementwise steps, two means, epsilon, one rsqrt.
-            row += Cost(other_flops=6 * self.cells + 1, transcendentals=1) * gates
+            for group in self.norm_groups:
+                row += Cost(other_flops=6 * len(group) * self.cells + 1, transcendentals=1)
         if self.projected:
             extras = int(self.has("projection_bias")) + int(attributes.proj_clip > 0)
             row += Cost(self.cells, extras) * self.output_width

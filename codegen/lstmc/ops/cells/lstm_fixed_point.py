@@ -13,7 +13,6 @@ from lstmc.ops.cells.lstm import (
     BIASES,
     GATES,
     INPUT_WEIGHTS,
-    NORM_EPSILON,
     NORM_WEIGHTS,
     PEEPHOLES,
     RECURRENT_WEIGHTS,
@@ -48,7 +47,7 @@ class FixedLstm(FixedCell):
                 np.rint(self._stacked(family) * _ONE).clip(-(2**30), 2**30).astype(np.int64)
                 for family in (NORM_WEIGHTS, BIASES)
             )
-            self.epsilon = min(max(round(NORM_EPSILON * 2**8 / unit**2), 1), 2**56)
+            self.epsilon = min(max(round(attributes.norm_epsilon * 2**8 / unit**2), 1), 2**56)
         limits = dict(zip(GATES, scales.sum_limits or (math.inf,) * 4, strict=True))
         self.limits = {gate: round(min(limits[gate] / unit, INT32_LIMIT)) for gate in cell.gates}
         self.gate_limit = fixed_point.sum_limit(attributes.gate_clip)
@@ -71,7 +70,7 @@ class FixedLstm(FixedCell):
     @staticmethod
     def check(layer: Layer[Any]) -> Iterator[Fault]:
         cell, scales = Lstm(layer), layer.attributes.integers
-        if cell.normalized and cell.cells > _MOST_NORMALIZED_CELLS:
+        if any(len(group) * cell.cells > _MOST_NORMALIZED_CELLS for group in cell.norm_groups):
             yield Fault(f"expected at most {_MOST_NORMALIZED_CELLS} cells to normalise")
         if scales.hidden.dtype != scales.output.dtype:
             yield Fault("expected int8 or int16, and the same for the input and the output")
@@ -82,7 +81,7 @@ class FixedLstm(FixedCell):
 
     def _in_units(self, unit: float) -> None:
         cell, scales = self.cell, self.scales
-        bias = 0 if cell.normalized else self._stacked(BIASES)
+        bias = self._stacked(cell.product_bias_ports) if cell.product_bias_ports else 0
         self.input = FixedMatrix.of(self._stacked(INPUT_WEIGHTS), bias, scales.input, unit)
         self.recurrent = FixedMatrix.of(self._stacked(RECURRENT_WEIGHTS), 0, scales.output, unit)
         ratios = {
@@ -97,13 +96,24 @@ class FixedLstm(FixedCell):
         h, c = states
         cell, recurrent = self.cell, self.recurrent(h)
 
-        def gate_sum(gate: str, seen: Array) -> Array:
-            own = slice(start := cell.gates.index(gate) * cell.cells, start + cell.cells)
-            limit = self.limits[gate]
+        def columns(gate: str) -> slice:
+            start = cell.gates.index(gate) * cell.cells
+            return slice(start, start + cell.cells)
+
+        def total(gate: str, seen: Array) -> Array:
+            own, limit = columns(gate), self.limits[gate]
             z = (fed[:, own].clip(-limit, limit) + recurrent[:, own]).clip(-limit, limit)
             if gate in self.peepholes:
                 z = (z + self.peepholes[gate](seen)).clip(-limit, limit)
-            if cell.normalized:
+            return np.asarray(z)
+
+        def gate_sum(gate: str, seen: Array) -> Array:
+            z, own = total(gate, seen), columns(gate)
+            if cell.normalizes_together:
+                z = np.hstack([total(each, seen) for each in cell.gates])
+                z = fixed_point.normalize(z, self.norm_weights, self.norm_bias, self.epsilon)
+                z = z[:, own]
+            elif cell.normalized:
                 z = fixed_point.normalize(
                     z, self.norm_weights[own], self.norm_bias[own], self.epsilon
                 )

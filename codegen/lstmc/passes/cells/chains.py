@@ -119,6 +119,7 @@ def sole_reader(editor: Editor, tensor: str) -> Layer[Any] | None:
 
 def _alike(editor: Editor, first: Layer[Any], second: Layer[Any]) -> bool:
     cell = as_recurrence(first)
+    biases = {*cell.bias_ports.values(), *cell.product_bias_ports.values()}
 
     def form(step: Layer[Any]) -> tuple[object, ...]:
         return step.attributes, step.shape("input"), step.has("mask"), as_recurrence(step).gates
@@ -128,7 +129,7 @@ def _alike(editor: Editor, first: Layer[Any], second: Layer[Any]) -> bool:
             return first.has(port) == second.has(port)
         one, other = (editor.operand(step, port) for step in (first, second))
         # A folded first step has summed its biases in float32.
-        if port in cell.bias_ports.values() and one.shape == other.shape:
+        if port in biases and one.shape == other.shape:
             return np.allclose(first.constant(port), second.constant(port), 2**-23, 2**-26)
         return is_same(one, other)
 

@@ -106,12 +106,12 @@ def _hard_sigmoid(views: Views, line: View) -> tuple[Activation, View] | None:
     """The activation that holds slope x argument + offset between 0 and 1, and that argument."""
     for sloped, addend in operands(views, line, "add"):
         for argument, factor in operands(views, sloped, "multiply"):
-            slope, offset = _number(views, factor), _number(views, addend)
+            slope, offset = constant_number(views, factor), constant_number(views, addend)
             if slope and offset is not None:
                 return Activation(name="hard_sigmoid", alpha=slope, beta=offset), argument
     return None
 
 
-def _number(views: Views, view: View) -> float | None:
+def constant_number(views: Views, view: View) -> float | None:
     row = constant_row(views, view)
     return float(row[0]) if row is not None and (row == row[0]).all() else None

@@ -1,1 +1,1 @@
-"""How to know an LSTM in written-out arithmetic: its step, and its projection."""
+"""How to know an LSTM in written-out arithmetic: its step, its normalisation and its projection."""

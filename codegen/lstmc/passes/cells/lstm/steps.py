@@ -3,7 +3,7 @@
 Elements are followed one by one, so the gates' order and the way they are cut apart do not matter.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,9 +15,24 @@ from lstmc.building.views import View, Views
 from lstmc.graph import Array
 from lstmc.ops import Layer
 from lstmc.ops.activations import IDENTITY, Activation
-from lstmc.ops.cells.lstm import BIASES, GATES, INPUT_WEIGHTS, PEEPHOLES, RECURRENT_WEIGHTS, Lstm
+from lstmc.ops.cells.lstm import (
+    BIASES,
+    BIASES_BEFORE_NORM,
+    GATES,
+    INPUT_WEIGHTS,
+    NORM_WEIGHTS,
+    PEEPHOLES,
+    RECURRENT_WEIGHTS,
+    Lstm,
+)
 from lstmc.passes.cells.gates import Gate, activated, read_gate, rows_of, spelt, unclipped
-from lstmc.passes.cells.sums import Sum, constant_row, operands
+from lstmc.passes.cells.lstm.norms import (
+    NormalizedGate,
+    fill_their_rows,
+    left_over,
+    read_normalized_gate,
+)
+from lstmc.passes.cells.sums import Sum, constant_row, operands, read_sum
 
 
 @dataclass(frozen=True)
@@ -39,10 +54,13 @@ def recognize_step(layer: Layer[Any], editor: Editor) -> Replacements | None:
             continue
         if editor.value(cell.tensor).type.size != hidden.positions.size:
             continue
-        if not (output_gate := read_gate(views, opening)) or output_gate.activation == IDENTITY:
+        if not (output_gate := _read_gate(views, opening)) or output_gate.activation == IDENTITY:
             continue
         for update in _updates(views, cell, output_gate.activation):
             gates = {**update.gates, "output": output_gate}
+            if not (normalized := _normalized(views, gates)):
+                continue
+            gates, norm_attributes = normalized
             if not (ports := _ports(editor, views, gates, update.old, cell)):
                 continue
             results = editor.node(
@@ -53,12 +71,17 @@ def recognize_step(layer: Layer[Any], editor: Editor) -> Replacements | None:
                 gate_activation=spelt(output_gate.activation),
                 output_activation=spelt(activation),
                 cell_clip=update.clip,
+                **norm_attributes,
             )
             return {
                 view.tensor: editor.reshape(value, editor.value(view.tensor).shape)
                 for view, value in zip((hidden, cell), results.values(), strict=True)
             }
     return None
+
+
+def _read_gate(views: Views, view: View) -> Gate | None:
+    return read_gate(views, view) or read_normalized_gate(views, view)
 
 
 def _updates(views: Views, cell: View, gating: Activation) -> Iterator[_Update]:
@@ -68,7 +91,7 @@ def _updates(views: Views, cell: View, gating: Activation) -> Iterator[_Update]:
     yield from (_Update(gates, None) for gates, _ in _admissions(views, cell, gating))
     for kept, added in operands(views, cell, "add"):
         for opening, old in operands(views, kept, "multiply"):
-            if not (forget := read_gate(views, opening)) or forget.activation != gating:
+            if not (forget := _read_gate(views, opening)) or forget.activation != gating:
                 continue
             for gates, coupled_to in _admissions(views, added, gating):
                 if coupled_to is None or coupled_to.key == opening.key:
@@ -84,9 +107,46 @@ def _admissions(
         for one, other in operands(views, opening, "subtract"):
             if (row := constant_row(views, one)) is not None and (row == 1).all():
                 opening = coupled_to = other
-        gate = read_gate(views, opening)
-        if gate and gate.activation == gating and (candidate := read_gate(views, news)):
+        gate = _read_gate(views, opening)
+        if gate and gate.activation == gating and (candidate := _read_gate(views, news)):
             yield {"forget" if coupled_to else "input": gate, "cell": candidate}, coupled_to
+
+
+def _normalized(
+    views: Views, gates: dict[str, Gate]
+) -> tuple[dict[str, Gate], dict[str, Any]] | None:
+    """The gates and the attributes of their normalisation. None unless the layer has that form."""
+    norms = [gate.norm for gate in gates.values() if isinstance(gate, NormalizedGate)]
+    if not norms:
+        return gates, {}
+    if len(norms) < len(gates) or len({norm.epsilon for norm in norms}) > 1:
+        return None
+    attributes: dict[str, Any] = {"norm_epsilon": norms[0].epsilon}
+    if all(fill_their_rows([norm]) for norm in norms):
+        return gates, attributes
+    # A forget gate that was folded away with a zero state still counts in the mean.
+    if "forget" not in gates and (sums := left_over(norms)):
+        nothing = np.zeros(sums.shape[1])
+        norms.append(replace(norms[0], sums=sums, gain=nothing, shift=nothing))
+        forget = NormalizedGate(IDENTITY, read_sum(views, sums), norm=norms[-1])
+        gates = {**gates, "forget": forget}
+    if not fill_their_rows(norms) or any(gate.sum.scaled for gate in gates.values()):
+        return None
+    return gates, {**attributes, "norm_span": "all"}
+
+
+def _norm_ports(gates: dict[str, Gate], names: Sequence[str], cells: int) -> dict[str, Operand]:
+    """A normalised gate's own bias comes after the normalisation."""
+    ports: dict[str, Operand] = {}
+    has_bias_before = any(gate.sum.bias.any() for gate in gates.values())
+    for name in names:
+        gain = shift = before = np.zeros(cells)
+        if isinstance(gate := gates.get(name), NormalizedGate):
+            gain, shift, before = gate.norm.gain, gate.norm.shift, gate.sum.bias
+        ports[NORM_WEIGHTS[name]], ports[BIASES[name]] = gain, shift
+        if has_bias_before:
+            ports[BIASES_BEFORE_NORM[name]] = before
+    return ports
 
 
 def _ports(
@@ -108,13 +168,16 @@ def _ports(
         "cell_state_in": views.fetch(old) if old else None,
     }
     peeps = any(gate.sum.scaled for gate in gates.values())
-    for name in GATES if "input" in gates else GATES[1:]:
+    names = GATES if "input" in gates else GATES[1:]
+    for name in names:
         total = gates[name].sum if name in gates else Sum(np.zeros(cells))
         ports[INPUT_WEIGHTS[name]] = _weights(total, fed, (cells, x.shape[1]))
         ports[RECURRENT_WEIGHTS[name]] = _weights(total, [hidden] if hidden else [], (cells, cells))
         ports[BIASES[name]] = total.bias
         if peeps and name in PEEPHOLES:
             ports[PEEPHOLES[name]] = sum((w for _, w in total.scaled.values()), np.zeros(cells))
+    if isinstance(gates["cell"], NormalizedGate):
+        ports |= _norm_ports(gates, names, cells)
     return ports
 
 
