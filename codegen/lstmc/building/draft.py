@@ -90,6 +90,7 @@ class GraphDraft:
 
     def __init__(self, reserved: Iterable[str] = ()) -> None:
         self._inputs: dict[str, TensorType] = {}
+        self._arguments: set[str] = set()
         self._constants: dict[str, Array] = {}
         self._types: dict[str, TensorType] = {}
         self._nodes: list[Node] = []
@@ -123,6 +124,7 @@ class GraphDraft:
         for name, kind in interface.inputs.items():
             check_elements(kind.size, f"input {name!r}")
             self._tensor_names.claim(name)
+            self._arguments.add(name)
             self._inputs[name] = self._types[name] = kind
         values = {name: Value(name, kind) for name, kind in interface.inputs.items()}
         return values | {name: self.constant(a, name) for name, a in interface.frozen.items()}
@@ -220,13 +222,16 @@ class GraphDraft:
         """`node`, for an operation with one output."""
         return self.node(op, inputs, ("output",), **attributes)["output"]
 
-    def inputs_behind(self, value: Value) -> dict[str, TensorType]:
-        """The model's inputs that a value depends on."""
+    def arguments_behind(self, value: Value) -> dict[str, TensorType]:
+        """The caller's inputs that a value depends on. Empty if state or a loop has a part too."""
         needed = {value.name}
         for node in reversed(self._nodes):
             if not needed.isdisjoint(node.writes):
                 needed.update(node.reads)
-        return {name: kind for name, kind in self._inputs.items() if name in needed}
+        sources = needed - self._constants.keys() - {n for node in self._nodes for n in node.writes}
+        if not sources <= self._arguments:
+            return {}
+        return {name: kind for name, kind in self._inputs.items() if name in sources}
 
     def finish(self, outputs: Mapping[str, Value]) -> Graph:
         """The validated graph, its outputs under the model's names, less what they do not need."""

@@ -17,7 +17,9 @@ class Flatbuffer:
 
     def __init__(self):
         self.tensors, self.operators, self.codes, self.inputs = [], [], [], []
-        self.buffers = [table("Buffer")]
+        self.buffers, self.others = [table("Buffer")], []
+        # None stands for those of the last operator.
+        self.outputs = None
 
     def tensor(self, shape=(), dtype="float32", scale=None, zero_point=0, **fields):
         kind = getattr(schema.TensorType, np.dtype(dtype).name.upper())
@@ -53,19 +55,30 @@ class Flatbuffer:
                 deprecatedBuiltinCode=min(number, 127),
             )
         )
-        made = table("Operator", opcodeIndex=len(self.operators), inputs=list(map(index, operands)))
+        made = table("Operator", opcodeIndex=len(self.codes) - 1, inputs=list(map(index, operands)))
         made.outputs, made.intermediates = outputs, intermediates
         if options:
             made.builtinOptionsType = getattr(schema.BuiltinOptions, f"{options}Options")
             made.builtinOptions = table(f"{options}Options", **fields)
         self.operators.append(made)
 
-    def content(self):
-        ends = {"inputs": self.inputs, "outputs": self.operators[-1].outputs}
-        graph = table("SubGraph", tensors=self.tensors, operators=self.operators, **ends)
+    def subgraph(self):
+        """Another one of the same file. They are numbered from 1."""
+        self.others.append(other := Flatbuffer())
+        other.codes, other.buffers = self.codes, self.buffers
+        return other
+
+    def _table(self):
+        outputs = self.operators[-1].outputs if self.outputs is None else self.outputs
+        ends = {"inputs": self.inputs, "outputs": outputs}
+        return table("SubGraph", tensors=self.tensors, operators=self.operators, **ends)
+
+    def content(self, **fields):
+        graphs = [graph._table() for graph in (self, *self.others)]
         model = table(
-            "Model", version=3, operatorCodes=self.codes, subgraphs=[graph], buffers=self.buffers
+            "Model", version=3, operatorCodes=self.codes, subgraphs=graphs, buffers=self.buffers
         )
+        vars(model).update(fields)
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), b"TFL3")
         return bytes(builder.Output())

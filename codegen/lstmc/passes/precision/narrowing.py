@@ -11,8 +11,10 @@ from lstmc.graph import FLOAT32, Array, Fault, Graph, ModelError, Node
 from lstmc.ops import OPERATIONS, Layer
 from lstmc.ops.encodings.floats import FLOATS_16
 from lstmc.ops.encodings.integers import Integers
+from lstmc.ops.layout import Movement
 from lstmc.ops.lookup import Indexing
 from lstmc.ops.precision import ENCODINGS, Precision, file_precisions
+from lstmc.ops.quantization import scale_of
 from lstmc.targets import Target
 
 # Each operation's precision attributes, with the ports of the matrices that they govern.
@@ -110,6 +112,10 @@ class Narrowing:
             matrices = {port: layer.constant(port) for port in ports if layer.has(port)}
             if not matrices or (precision := self._choose(layer, matrices)) == "f32":
                 continue
+            rounds_unasked = self.wanted == "f32" and ENCODINGS[precision].rounds_operands
+            if rounds_unasked and _reads_int16(layer, editor):
+                self._note(layer, "its 8-bit weights would round its 16-bit input to 8 bits")
+                continue
             narrow = {port: ENCODINGS[precision].rounded(m) for port, m in matrices.items()}
             for port, matrix in narrow.items():
                 inputs[port] = editor.constant(matrix, f"{layer.tensor(port)}.narrow").name
@@ -160,6 +166,15 @@ class Narrowing:
             steps = apply(f"{name}.offset", "add", {"left": steps, "right": offsets})
         factors = {"left": steps, "right": scales}
         return [*nodes, Node(f"{name}.scale", "multiply", factors, layer.node.outputs)]
+
+
+def _reads_int16(layer: Layer[Any], editor: Editor) -> bool:
+    """Whether its input is int16 with a zero point, which no integer layer takes."""
+    source = editor.writer(layer.tensor("input"))
+    while source and isinstance(OPERATIONS[source.node.op], Movement):
+        source = editor.writer(source.node.reads[0])
+    scale = scale_of(source)
+    return scale is not None and scale.dtype == "int16" and scale.zero_point != 0
 
 
 def is_kept(layer: str, keep_float: Collection[str]) -> bool:

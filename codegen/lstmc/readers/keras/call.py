@@ -13,6 +13,7 @@ from lstmc.building.stacked import sized
 from lstmc.graph import FLOAT32, Array, ModelError, Shape, format_shape, refusal, suggest
 from lstmc.readers.damage import refusing_damage
 from lstmc.readers.keras.dialect import Dialect
+from lstmc.readers.keras.quantized import is_quantized, real_arrays
 from lstmc.readers.keras.structure import OPERATION, Layer
 
 _REQUIRED: Any = object()
@@ -129,7 +130,8 @@ class Call:
 
     def weights(self, *shapes: Shape | None) -> list[Any]:
         """The layer's arrays in float32, or None for each that its options leave out."""
-        stored = self.layer.weights
+        self._refuse_quantized()
+        stored = real_arrays(self.layer, shapes) if is_quantized(self.layer) else self.layer.weights
         if len(stored) != (expected := sum(shape is not None for shape in shapes)):
             cause = f"expected {expected} arrays of weights, found {len(stored)}"
             raise refusal(cause, "Build the model before you save it.")
@@ -154,12 +156,15 @@ class Call:
 
     def _refuse_quantized(self) -> None:
         policy = self.option("dtype", None)
+        if is_quantized(self.layer):
+            self.option("quantization_config", None)  # It says how the weights were chosen.
+            return
         if not isinstance(policy, dict):
             return
         if (name := policy["config"].get("name")) not in _FLOAT_POLICIES:
             raise refusal(
                 f"the dtype policy {name or policy['class_name']!r} is not supported",
-                "Save the model in float32, before it is quantized.",
+                'Save the model in float32, or after model.quantize("int8").',
             )
 
 

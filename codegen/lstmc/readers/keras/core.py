@@ -6,6 +6,7 @@ from lstmc.building.draft import Value
 from lstmc.graph import INT32, INT64
 from lstmc.readers.keras.activations import Function, activated
 from lstmc.readers.keras.call import Call, Lowering, Tensor
+from lstmc.readers.keras.quantized import is_quantized
 
 _INACTIVE = (
     *("ActivityRegularization", "AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise"),
@@ -61,6 +62,11 @@ def _inactive(call: Call) -> Tensor:
 def _time_distributed(call: Call) -> Tensor:
     """The steps become more rows of the batch."""
     builder, inner, mask = call.builder, call.layer.child("layer"), call.mask
+    if is_quantized(inner):
+        builder.note(
+            f"Within TimeDistributed, Keras runs the quantized layer of {call.layer.name!r} "
+            "without its scales. lstmc applies them, so compare with the float model instead."
+        )
     if inner.kind in _PER_STEP:
         inner.name = call.layer.name
         [result] = call.lowerer.call(inner, [Tensor(call.input)])

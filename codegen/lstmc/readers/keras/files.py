@@ -15,6 +15,7 @@ import numpy as np
 
 from lstmc.graph import Array, refusal
 from lstmc.limits import check_bytes
+from lstmc.ops.encodings.floats import Floats, widened_weights
 from lstmc.readers.keras.dialect import Dialect
 
 # How the containers' libraries report damage.
@@ -49,11 +50,14 @@ class WeightStore:
         dataset = self._file[self._paths.get(path, path)]
         if dataset.is_virtual or dataset.external:
             raise refusal(f"{path!r} is stored in another file, which lstmc never opens")
-        if dataset.dtype.kind not in "fiu":
+        # HDF5 has no bfloat16, so Keras stores it as two opaque bytes.
+        is_bfloat16 = dataset.dtype == np.dtype("V2")
+        if dataset.dtype.kind not in "fiu" and not is_bfloat16:
             raise refusal(f"{path!r} holds {dataset.dtype}", "Save the model with float32 weights.")
         self._bytes_read += dataset.nbytes
         check_bytes(self._bytes_read, "unpacked, its list of weights")
-        return np.asarray(dataset[()])
+        array = np.asarray(dataset[()])
+        return widened_weights(array.view(Floats("bfloat16").dtype)) if is_bfloat16 else array
 
 
 @dataclass(frozen=True)

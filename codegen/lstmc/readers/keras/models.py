@@ -50,8 +50,9 @@ def _source(layer: Layer, built: Any = None) -> Source:
             f"the input {layer.name!r} is text, sparse or ragged",
             "Prepare it in your own code, and save a model that takes plain numbers.",
         )
-    element = np.dtype(dtype if isinstance(dtype, str) else "float32")
-    return Source(layer.name, shape and tuple(shape), element)
+    if not isinstance(dtype, str) or dtype == "bfloat16":
+        dtype = "float32"
+    return Source(layer.name, shape and tuple(shape), np.dtype(dtype))
 
 
 def output_names(model: Layer) -> list[str]:

@@ -15,11 +15,14 @@ from lstmc.readers.damage import refusing_damage, reporting_first
 from lstmc.readers.onnx import (
     branches,
     constants,
+    dynamic,
     elementwise,
+    fused,
     indexing,
     loops,
     normalization,
     products,
+    qoperator,
     quantization,
     recurrent,
     reductions,
@@ -31,11 +34,14 @@ from lstmc.readers.onnx import (
     windows,
 )
 from lstmc.readers.onnx.tensors import declared_input
+from lstmc.readers.onnx.unsigned import make_uint16_signed
 from lstmc.readers.onnx.walk import Walker, unsupported_operations
 
 _FAMILIES = (
-    *(branches, constants, elementwise, indexing, loops, normalization, products, quantization),
-    *(recurrent, reductions, resize, sequences, shapes, softmax, sorting, windows),
+    *(branches, constants, dynamic, elementwise, fused, indexing, loops, normalization, products),
+    *(quantization, recurrent, reductions, resize, sequences, shapes, softmax, sorting, windows),
+    # Last, as it extends MaxPool to integers.
+    qoperator,
 )
 LOWERINGS = {kind: lowering for family in _FAMILIES for kind, lowering in family.LOWERINGS.items()}
 
@@ -50,7 +56,9 @@ def read(path: Path, pins: Pins) -> Graph:
         raise refusal("not a whole ONNX model", "Export or copy it again.")
     if model.functions:
         model = _inlined(model)
-    quantization.mark_dynamic_products(model.graph)
+    fused.refuse_blocked_channels(model.graph)
+    dynamic.mark_dynamic_products(model.graph)
+    make_uint16_signed(model.graph, path)
     stored = {tensor.name for tensor in model.graph.initializer}
     with reporting_first(partial(unsupported_operations, model.graph, LOWERINGS)):
         declared = [declared_input(x) for x in model.graph.input if x.name not in stored]

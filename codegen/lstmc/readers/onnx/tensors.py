@@ -37,19 +37,24 @@ def declared_input(given: onnx.ValueInfoProto) -> DeclaredInput:
 
 def stored_array(tensor: onnx.TensorProto, model: Path) -> Array:
     dtype = element_type(tensor.data_type, f"the tensor {tensor.name!r}")
+    array = array_in_file(tensor, model)
+    if array.ndim > 1:
+        array = widened_weights(array)
+    with np.errstate(over="ignore"):
+        return array.astype(dtype, copy=False)
+
+
+def array_in_file(tensor: onnx.TensorProto, model: Path) -> Array:
+    """In the file's own element type."""
     check_elements(math.prod(tensor.dims), f"the tensor {tensor.name!r}")
     try:
         external = tensor.data_location == onnx.TensorProto.EXTERNAL
-        array = _external_array(tensor, model) if external else numpy_helper.to_array(tensor)
+        return _external_array(tensor, model) if external else numpy_helper.to_array(tensor)
     except (ValueError, OverflowError):
         raise refusal(
             f"the data of the tensor {tensor.name!r} does not fill its shape {list(tensor.dims)}",
             "The model or its side file is cut or damaged: export or copy it again.",
         ) from None
-    if array.ndim > 1:
-        array = widened_weights(array)
-    with np.errstate(over="ignore"):
-        return array.astype(dtype, copy=False)
 
 
 def _external_array(tensor: onnx.TensorProto, model: Path) -> Array:

@@ -106,6 +106,17 @@ class OnnxNode:
         twin.scope = self.scope.new_child(dict(zip(names, operands, strict=True)))
         return lowering(twin)
 
+    def lowered_with(
+        self, lowering: "Lowering", operands: Sequence[Value | None], **attributes: Any
+    ) -> Value:
+        """The first result of another operation, with these attributes in place of the node's."""
+        other = OnnxNode(
+            helper.make_node("", [], ["result"], **attributes), self.scope, self.walker
+        )
+        other.opset = self.opset
+        results = other.lowered_as(lowering, operands)
+        return results if isinstance(results, Value) else results[0]
+
     def check_bias_scale(self) -> None:
         """For a product whose input, weights and bias may all come from DequantizeLinear."""
         if (bias := self.optional(2)) is None or bias.array is None:
@@ -175,7 +186,7 @@ class Walker:
         for proto in _needed_nodes(graph):
             kind = _kind(proto)
             results: Sequence[Item | None] = [None] * len(proto.output)
-            ready = all(scope.get(name, True) is not None for name in _reads(proto))
+            ready = all(scope.get(name, True) is not None for name in names_read(proto))
             if kind in self._lowerings and ready:
                 try:
                     with self.builder.labelled(proto.name or proto.op_type.lower()):
@@ -252,11 +263,11 @@ def _subgraphs(proto: onnx.NodeProto) -> list[onnx.GraphProto]:
     return [attribute.g for attribute in proto.attribute if attribute.HasField("g")]
 
 
-def _reads(proto: onnx.NodeProto) -> set[str]:
+def names_read(proto: onnx.NodeProto) -> set[str]:
     """The names that a node reads, from within its subgraphs too."""
     names = set(proto.input)
     for graph in _subgraphs(proto):
-        names.update(*map(_reads, graph.node), (output.name for output in graph.output))
+        names.update(*map(names_read, graph.node), (output.name for output in graph.output))
     return names - {""}
 
 
@@ -265,7 +276,7 @@ def _in_running_order(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     writers = {name: index for index, proto in enumerate(graph.node) for name in proto.output}
     needs = {}
     for index, proto in enumerate(graph.node):
-        needs[index] = [writers[name] for name in sorted(_reads(proto)) if name in writers]
+        needs[index] = [writers[name] for name in sorted(names_read(proto)) if name in writers]
     if all(earlier < index for index, needed in needs.items() for earlier in needed):
         return list(graph.node)
     try:
@@ -278,11 +289,11 @@ def _in_running_order(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
 def _needed_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """What no output depends on cannot make the model wrong, so it is no reason to refuse it."""
     needed, nodes = {output.name for output in graph.output} - {""}, []
-    wanted_anywhere = needed.union(*map(_reads, graph.node))
+    wanted_anywhere = needed.union(*map(names_read, graph.node))
     for proto in reversed(_in_running_order(graph)):
         if not needed.isdisjoint(proto.output):
             nodes.append(proto)
-            needed |= _reads(proto)
+            needed |= names_read(proto)
             proto.output[:] = [name if name in wanted_anywhere else "" for name in proto.output]
     return nodes[::-1]
 

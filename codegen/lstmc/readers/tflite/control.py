@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lstmc.building.branches import computing_both_branches, merged, merged_tensor
 from lstmc.building.draft import Value
 from lstmc.building.loops import Item, TensorList, loop
 from lstmc.building.views import Views
 from lstmc.graph import FLOAT32, refusal
 from lstmc.limits import MOST_PASSES
-from lstmc.readers.tflite.walk import Lowering, Operand, Resource, TfliteNode
+from lstmc.readers.tflite.walk import Lowering, Operand, Resource, TfliteNode, Walker
 
 
 def _operands(node: TfliteNode, first: int = 0) -> list[Operand]:
@@ -35,13 +36,46 @@ def _while(node: TfliteNode) -> list[Operand]:
     def body(variables: Sequence[Item]) -> list[Item]:
         return without_handles(walker.call(options.BodySubgraphIndex(), with_handles(variables)))
 
-    return with_handles(loop(node.builder, without_handles(given), condition, body))
+    walker.open_loops += 1
+    try:
+        return with_handles(loop(node.builder, without_handles(given), condition, body))
+    finally:
+        walker.open_loops -= 1
 
 
 def _if(node: TfliteNode) -> list[Operand]:
-    options, holds = node.options("If"), node.integer(0, "condition")
-    branch = options.ThenSubgraphIndex() if holds else options.ElseSubgraphIndex()
-    return node.walker.call(branch, _operands(node, 1))
+    options, walker, given = node.options("If"), node.walker, _operands(node, 1)
+    if node.input(0).array is not None:
+        holds = node.integer(0, "condition")
+        branch = options.ThenSubgraphIndex() if holds else options.ElseSubgraphIndex()
+        return walker.call(branch, given)
+    with computing_both_branches(node.builder, node.input(0)) as condition:
+        then, assigned_then = _branch(walker, options.ThenSubgraphIndex(), given)
+        otherwise, assigned_otherwise = _branch(walker, options.ElseSubgraphIndex(), given)
+        for handle in assigned_then | assigned_otherwise:
+            first = assigned_then.get(handle) or _value_of(walker, handle)
+            second = assigned_otherwise.get(handle) or _value_of(walker, handle)
+            walker.resources[handle] = merged_tensor(node.builder, condition, first, second)
+        return [_merged(node, condition, *pair) for pair in zip(then, otherwise, strict=True)]
+
+
+def _branch(
+    walker: Walker, index: int, given: Sequence[Operand]
+) -> tuple[list[Operand], dict[Resource, Value]]:
+    """A branch's results, and what it would leave in the variables, which keep their values."""
+    before = dict(walker.resources)
+    try:
+        return walker.call(index, given), walker.resources
+    finally:
+        walker.resources = before
+
+
+def _merged(node: TfliteNode, condition: Value, then: Operand, otherwise: Operand) -> Operand:
+    if not (isinstance(then, Resource) or isinstance(otherwise, Resource)):
+        return merged(node.builder, condition, then, otherwise)
+    if then != otherwise:
+        raise refusal("the branches give the handles of different variables")
+    return then
 
 
 def _list(node: TfliteNode) -> tuple[Value, ...]:
@@ -102,16 +136,17 @@ def _call_once(node: TfliteNode) -> list[Operand]:
     return []
 
 
-def _read_variable(node: TfliteNode) -> Value:
-    walker, handle = node.walker, _handle(node)
-    if handle not in walker.resources:
+def _value_of(walker: Walker, handle: Resource) -> Value:
+    if handle in walker.resources:
+        return walker.resources[handle]
+    if handle not in walker.carried:
         if handle not in walker.initial:
             raise refusal(f"the variable {handle.name!r} is read before it is assigned")
         if not walker.assigns_variables:
             return walker.initial[handle]
-        state = node.builder.state_input(handle.name or "variable", walker.initial[handle].type)
-        walker.resources[handle] = walker.carried[handle] = state
-    return walker.resources[handle]
+        kind = walker.initial[handle].type
+        walker.carried[handle] = walker.builder.state_input(handle.name or "variable", kind)
+    return walker.carried[handle]
 
 
 def _assign_variable(node: TfliteNode) -> list[Operand]:
@@ -119,8 +154,8 @@ def _assign_variable(node: TfliteNode) -> list[Operand]:
     if walker.initializing:
         value.known("value")
         walker.initial[_handle(node)] = value
-    elif walker.depth:
-        raise refusal("assigning a variable within a loop or a branch is not supported")
+    elif walker.open_loops:
+        raise refusal("assigning a variable within a loop is not supported")
     else:
         walker.resources[_handle(node)] = value
     return []
@@ -141,7 +176,7 @@ LOWERINGS: dict[str, Lowering] = {
     "ASSIGN_VARIABLE": _assign_variable,
     "CALL_ONCE": _call_once,
     "IF": _if,
-    "READ_VARIABLE": _read_variable,
+    "READ_VARIABLE": lambda node: _value_of(node.walker, _handle(node)),
     "VAR_HANDLE": _var_handle,
     "WHILE": _while,
 }

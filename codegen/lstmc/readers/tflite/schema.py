@@ -13,6 +13,7 @@ from lstmc.building.scales import checked_scale
 from lstmc.graph import DTYPES, FLOAT32, Array, DType, Shape, format_shape, refusal
 from lstmc.ops.encodings.floats import Floats
 from lstmc.ops.quantization import Scale
+from lstmc.readers.tflite.sparse import densified
 
 # A table without fields, in which every option has its default.
 _EMPTY_TABLE = bytes([4, 0, 4, 0, 4, 0, 0, 0]), 4
@@ -40,7 +41,8 @@ class Tensor:
     dimensions: tuple[Dimension, ...]
     content: Array
     is_variable: bool
-    is_sparse: bool
+    # The table of SparsityParameters, if `content` leaves zeros out.
+    sparsity: Any
     scales: Array
     zero_points: Array
     axis: int
@@ -72,10 +74,11 @@ class Tensor:
     @property
     def stored(self) -> Array | None:
         """A tensor of no elements is constant without any data."""
+        if self.sparsity is not None:
+            values = np.frombuffer(self.content.tobytes(), self.dtype)
+            return densified(self.name, values, self.shape, self.sparsity)
         if not self.content.size and (0 not in self.shape or None in self.dimensions):
             return None
-        if self.is_sparse:
-            raise refusal(f"the tensor {self.name!r} is sparse", "Convert without sparsity.")
         if self.content.size != np.prod(self.shape, dtype=object) * self.dtype.itemsize:
             raise refusal(
                 f"the data of {self.name!r} does not fill its shape {format_shape(self.shape)}",
@@ -136,7 +139,7 @@ class Subgraph:
             tuple(None if size < 0 else size for size in signature),
             self._file.buffer(table.Buffer()),
             bool(table.IsVariable()),
-            table.Sparsity() is not None,
+            table.Sparsity(),
             _vector(scaling.ScaleAsNumpy() if scaling else 0),
             _vector(scaling.ZeroPointAsNumpy() if scaling else 0),
             scaling.QuantizedDimension() if scaling else 0,

@@ -162,13 +162,15 @@ class Walker:
         self, file: ModelFile, builder: GraphBuilder, lowerings: Mapping[str, Lowering]
     ) -> None:
         self.builder, self._file, self._lowerings = builder, file, lowerings
-        # The values of resource variables, and the states of those that were read before set.
+        # What was assigned to resource variables, and the states of those read before that.
         self.resources: dict[Resource, Value] = {}
         self.initial: dict[Resource, Value] = {}
         self.carried: dict[Resource, Value] = {}
-        self.depth, self.initializing = 0, False
+        self.depth, self.open_loops, self.initializing = 0, 0, False
         self.assigns_variables = any(
-            operator.kind == "ASSIGN_VARIABLE" for operator in file.subgraph(file.entry).operators
+            operator.kind == "ASSIGN_VARIABLE"
+            for graph in self._reachable()
+            for operator in graph.operators
         )
         # The variable tensors that do not start from zero.
         self.starts: dict[int, Value] = {}
@@ -196,7 +198,7 @@ class Walker:
             assert isinstance(final, Value)
             builder.carry(state, final, self.starts.get(index))
         for resource, state in self.carried.items():
-            builder.carry(state, self.resources[resource], self.initial[resource])
+            builder.carry(state, self.resources.get(resource, state), self.initial[resource])
         return outputs
 
     def call(self, index: int, arguments: Sequence[Operand]) -> list[Operand]:
@@ -269,7 +271,8 @@ class Walker:
             raise refusal(f"expected {len(results)} outputs, found {len(node.operator.outputs)}")
         for index, result in zip(node.operator.outputs, results, strict=True):
             tensor = node.graph.tensor(index)
-            if tensor.is_quantized and isinstance(result, Value) and result.type.size:
+            is_rounded = tensor.is_quantized and node.operator.kind != "DENSIFY"
+            if is_rounded and isinstance(result, Value) and result.type.size:
                 result = _as_stored(node, result, tensor.scale)
             node.scope[index] = result
 

@@ -1,6 +1,7 @@
 """TFLite's products, convolutions, pools, resizing and lookups."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -42,6 +43,13 @@ def _fully_connected(node: TfliteNode) -> Value:
         sums = matrix_product(builder, x, builder.transpose(weights, (1, 0)))
         sums = builder.binary("add", sums, bias) if bias else sums
     return _finished(node, sums, options)
+
+
+def _densify(node: TfliteNode) -> Value:
+    """The stored numbers, read by the scales of the result."""
+    source, result = node.tensor(0), node.result
+    scaled = replace(source, scales=result.scales, zero_points=result.zero_points, axis=result.axis)
+    return node.walker.constant(scaled)
 
 
 def _batch_matmul(node: TfliteNode) -> Value:
@@ -128,6 +136,7 @@ LOWERINGS: dict[str, Lowering] = {
     "AVERAGE_POOL_2D": partial(_pool, "average"),
     "BATCH_MATMUL": _batch_matmul,
     "CONV_2D": partial(_convolution, "convolution", "Conv2D"),
+    "DENSIFY": _densify,
     "DEPTHWISE_CONV_2D": partial(_convolution, "depthwise_convolution", "DepthwiseConv2D"),
     "EMBEDDING_LOOKUP": lambda node: node.builder.gather(node.input(1), node.input(0, rank=1), 0),
     "FULLY_CONNECTED": _fully_connected,
