@@ -3,7 +3,8 @@
 #   lstmc_add_model(<library> MODEL <file>
 #     [TARGET <core>] [NAME <prefix>] [SHAPE <input>=<sizes>...] [CONST <input>=<value>...]
 #     [STATE <input>=<output>...] [STREAM <steps>] [PRECISION <precision>] [CALIBRATE <file>]
-#     [ACTIVATIONS accurate|fast] [OPTIONS <any other words for lstmc generate>...])
+#     [ACTIVATIONS accurate|fast] [SIGNATURE <key>]
+#     [OPTIONS <any other words for lstmc generate>...])
 
 include("${CMAKE_CURRENT_LIST_DIR}/lstmcFindCommand.cmake")
 if(CMAKE_VERSION VERSION_LESS 3.20)
@@ -62,7 +63,7 @@ function(_lstmc_use_release_flags library row)
 endfunction()
 
 function(lstmc_add_model library)
-  set(passed_on TARGET NAME STREAM PRECISION CALIBRATE ACTIVATIONS)
+  set(passed_on TARGET NAME SIGNATURE STREAM PRECISION CALIBRATE ACTIVATIONS)
   set(repeated SHAPE CONST STATE)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "MODEL;${passed_on}" "${repeated};OPTIONS")
   if(DEFINED arg_UNPARSED_ARGUMENTS)

@@ -57,11 +57,15 @@ def load(
     constants: Mapping[str, float] | None = None,
     state: Mapping[str, str] | None = None,
     stream: int | None = None,
+    signature: str | None = None,
 ) -> "Model":
-    """Read and validate a model file. The options are --shape, --const, --state and --stream."""
+    """Read and validate a model file.
+
+    The options are --shape, --const, --state, --stream and --signature.
+    """
     file, fixed = Path(path), {name: tuple(shape) for name, shape in (shapes or {}).items()}
     window = stream * math.ceil(_DEFAULT_WINDOW / stream) if stream else stream
-    pins = Pins(fixed, constants or {}, window)
+    pins = Pins(fixed, constants or {}, window, signature)
     with blame(file), noting_side_files() as side_files:
         graph = keep_state(read_model(file, pins), state or {})
     options = [
@@ -69,6 +73,8 @@ def load(
         *(f"--const {name}={value}" for name, value in pins.constants.items()),
         *(f"--state {name}={source}" for name, source in (state or {}).items()),
     ]
+    if signature is not None:
+        options.append(f"--signature {signature}")
     model = Model(graph, file, options, sorted(side_files))
     return model if stream is None else model.stream(stream)
 
@@ -135,6 +141,15 @@ class Model:
     @property
     def outputs(self) -> dict[str, TensorType]:
         return self._graph.results
+
+    @property
+    def signature_names(self) -> dict[str, str]:
+        """What a TFLite signature calls the inputs, outputs and state, by their own names."""
+        graph = self._graph
+        tensors = (*graph.inputs, *graph.outputs)
+        return {
+            name: graph.signature_names[name] for name in tensors if name in graph.signature_names
+        }
 
     @property
     def notes(self) -> tuple[str, ...]:

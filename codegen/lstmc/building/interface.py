@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ from lstmc.graph import (
     is_floating,
     suggest,
 )
+from lstmc.graph.signature_names import accepted_names, by_tensor
 
 # A size, the name of an open dimension, or None for an open one without a name.
 Dimension: TypeAlias = int | str | None
@@ -35,6 +36,8 @@ class Pins:
     constants: Mapping[str, float] = field(default_factory=dict)
     # For an open time axis, which a stream need not be told.
     window: int | None = None
+    # Which of the file's signatures they belong to.
+    signature: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class DeclaredInput:
     name: str
     dimensions: tuple[Dimension, ...] | None
     dtype: DType
+    signature_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -57,12 +61,15 @@ class Interface:
 
 def fix_inputs(declared: Sequence[DeclaredInput], pins: Pins) -> Interface:
     """Give every input a fixed shape or a constant value, or say which options are missing."""
-    by_name = {given.name: given for given in declared}
+    second = {given.name: given.signature_name for given in declared if given.signature_name}
+    accepted = accepted_names([given.name for given in declared], second)
+    shapes, constants = by_tensor(pins.shapes, accepted), by_tensor(pins.constants, accepted)
+    pins = replace(pins, shapes=shapes, constants=constants)
     faults = [
-        Fault(f"{option} names {name!r}, which is not an input", suggest(name, by_name))
+        Fault(f"{option} names {name!r}, which is not an input", suggest(name, accepted))
         for option, names in (("--shape", pins.shapes), ("--const", pins.constants))
         for name in names
-        if name not in by_name
+        if name not in accepted
     ]
     named_sizes: dict[str, int] = {}
     for given in declared:

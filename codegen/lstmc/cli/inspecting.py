@@ -14,7 +14,7 @@ from lstmc.cli.printing import print_json, print_line, print_table
 from lstmc.targets import DEFAULT_TARGET, TARGETS, Target
 
 if TYPE_CHECKING:
-    from lstmc.graph import Graph
+    from lstmc.graph import Graph, TensorType
 
 
 @click.command()
@@ -33,21 +33,35 @@ def check(request: Request, as_json: bool) -> None:
     state = {name: graph.inputs[name] for name in graph.state}
     tensors = {"inputs": graph.arguments, "outputs": graph.results, "state": state}
     layers = _describe_layers(graph)
+    signature_names = request.model.signature_names
     if as_json:
         described = {
-            role: [{"name": k, "shape": t.shape, "dtype": t.dtype.name} for k, t in types.items()]
+            role: [_describe_tensor(name, kind, signature_names) for name, kind in types.items()]
             for role, types in tensors.items()
         }
         print_json({**described, "layers": layers, "notes": request.code.notes})
         return
     rows = []
     for role, types in tensors.items():
-        rows += [(role.removesuffix("s"), name, str(kind)) for name, kind in types.items()]
-    print_table(("Role", "Tensor", "Type"), rows)
+        for name, kind in types.items():
+            rows.append((role.removesuffix("s"), name, str(kind), signature_names.get(name, "")))
+    if signature_names:
+        print_table(("Role", "Tensor", "Type", "In the signature"), rows)
+    else:
+        print_table(("Role", "Tensor", "Type"), [row[:3] for row in rows])
     print_table(("Layer", "Operation", "Gives"), _layer_rows(layers, request.short_name))
     for note in request.code.notes:
         print_line(note)
     print_line(f"{request.file} is valid.")
+
+
+def _describe_tensor(
+    name: str, kind: "TensorType", signature_names: dict[str, str]
+) -> dict[str, Any]:
+    described = {"name": name, "shape": kind.shape, "dtype": kind.dtype.name}
+    if name in signature_names:
+        described["signature_name"] = signature_names[name]
+    return described
 
 
 def _describe_layers(graph: "Graph") -> list[dict[str, Any]]:

@@ -85,6 +85,7 @@ class Request:
     constants: dict[str, float]
     state: dict[str, str]
     stream: int | None
+    signature: str | None
     activations: "Activations"
     precision: "PrecisionOption"
     calibrate: Path | None
@@ -99,6 +100,7 @@ class Request:
             constants=self.constants,
             state=self.state,
             stream=self.stream,
+            signature=self.signature,
         )
 
     def short_name(self, layer: str) -> str:
@@ -143,6 +145,7 @@ _model_options = _stacked(
         callback=_model_name,
         help="Prefix of every file and symbol.  [default: from the file's name]",
     ),
+    click.option("--signature", metavar="KEY", help="Which of a TFLite file's signatures to take."),
     _pairs("--shape", "shapes", "INPUT=1,50,6", _shape, "Fix an input's open dimensions."),
     _pairs("--const", "constants", "INPUT=16000", _number, "Freeze a scalar input."),
     _pairs("--state", "state", "INPUT=OUTPUT", str, "Keep this pair inside the context."),

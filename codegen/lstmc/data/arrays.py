@@ -19,6 +19,7 @@ from lstmc.graph import (
     refusal,
     suggest,
 )
+from lstmc.graph.signature_names import accepted_names, by_tensor
 
 # Arrays by name, or the one array of a model that has only one.
 Data: TypeAlias = Mapping[str, ArrayLike] | Array
@@ -45,25 +46,29 @@ class Recording:
 
 
 def as_calls(
-    data: Data, types: Mapping[str, TensorType], role: str, *, all_needed: bool = True
+    data: Data, types: Mapping[str, TensorType], role: str, signature_names: Mapping[str, str]
 ) -> Recording:
-    """Check arrays for the model's inputs or outputs (`role`), and give them their types."""
+    """Check arrays for the model's inputs or outputs (`role`), and give them their types.
+
+    Every input is needed, but any of the outputs will do.
+    """
     if not isinstance(data, Mapping):
         if len(types) != 1:
             names = ", ".join(map(repr, types))
             cause = f"found one unnamed array, but the model's {role}s are {names}"
             raise refusal(cause, "Name each in an .npz file.")
         data = dict.fromkeys(types, data)
-    arrays = {name: np.asarray(array) for name, array in data.items()}
+    accepted = accepted_names(types, signature_names)
+    arrays = {name: np.asarray(array) for name, array in by_tensor(data, accepted).items()}
     faults = [
-        Fault(f"the array {name!r} is not an {role} of the model", suggest(name, types))
+        Fault(f"the array {name!r} is not an {role} of the model", suggest(name, accepted))
         for name in arrays
         if name not in types
     ]
     faults += [
         Fault(f"no array for the {role} {name!r}, which is {kind}")
         for name, kind in types.items()
-        if name not in arrays and (all_needed or not arrays)
+        if name not in arrays and (role == "input" or not arrays)
     ]
     known = {name: array for name, array in arrays.items() if name in types}
     for name, array in known.items():

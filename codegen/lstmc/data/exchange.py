@@ -16,13 +16,12 @@ StrPath: TypeAlias = str | PathLike[str]
 
 
 def read_calls(data: Data | StrPath, graph: Graph, role: str = "input") -> Recording:
-    """Every input is needed, but any of the outputs will do."""
     types = graph.arguments if role == "input" else graph.results
     if not isinstance(data, str | PathLike):
-        return as_calls(data, types, role, all_needed=role == "input")
+        return as_calls(data, types, role, graph.signature_names)
     with blame(path := Path(data)):
         if not signals.is_signal(path):
-            return as_calls(read_arrays(path), types, role, all_needed=role == "input")
+            return as_calls(read_arrays(path), types, role, graph.signature_names)
         if len(types) != 1:
             options = "--state and --const" if role == "input" else "--state"
             raise refusal(
@@ -32,7 +31,8 @@ def read_calls(data: Data | StrPath, graph: Graph, role: str = "input") -> Recor
         [(name, kind)], signal = types.items(), signals.read_signal(path)
         arrays = signals.as_call_arrays(signal, name, kind, time_axes(graph).get(name))
         padding = arrays.size // signal.steps.shape[1] - len(signal.steps)
-        return replace(as_calls(arrays, types, role), rate=signal.rate, padding=max(padding, 0))
+        recording = as_calls(arrays, types, role, graph.signature_names)
+        return replace(recording, rate=signal.rate, padding=max(padding, 0))
 
 
 def write_results(path: Path, results: Mapping[str, Array], given: Recording, graph: Graph) -> None:

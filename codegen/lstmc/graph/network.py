@@ -119,6 +119,8 @@ class Graph:
     notes: tuple[str, ...] = ()
     # For the inputs and outputs of a graph that --stream has made.
     timing: Mapping[str, Timing] = field(default_factory=dict)
+    # What the file's signature calls the inputs and outputs, by their own names.
+    signature_names: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def arguments(self) -> dict[str, TensorType]:

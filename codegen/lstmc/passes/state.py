@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from lstmc.graph import Fault, Graph, ModelError, State, suggest
+from lstmc.graph.signature_names import accepted_names, by_tensor
 from lstmc.validate import validate
 
 
@@ -11,8 +12,11 @@ def keep_state(graph: Graph, pairs: Mapping[str, str]) -> Graph:
     """Move each input, and the output that feeds it, from the interface into the context."""
     if not pairs:
         return graph
+    inputs = accepted_names(graph.arguments, graph.signature_names)
+    results = accepted_names(graph.results, graph.signature_names)
+    pairs = {name: results.get(source, source) for name, source in by_tensor(pairs, inputs).items()}
     faults = []
-    sides = [("input", [*pairs], graph.arguments), ("output", [*pairs.values()], graph.results)]
+    sides = [("input", [*pairs], inputs), ("output", [*pairs.values()], results)]
     for side, names, known in sides:
         for name in names:
             if name not in known:

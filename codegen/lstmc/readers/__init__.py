@@ -54,6 +54,8 @@ def read_model(path: Path, pins: Pins) -> Graph:
                     _UNREAD.get(extension, f"lstmc reads {', '.join(_READERS)} files."),
                 )
             check_signature(stream.read(SIGNATURE_BYTES), extension)
+        if pins.signature is not None and module != "tflite":
+            raise refusal("only TFLite files have signatures", "Leave --signature out.")
         read: Callable[[Path, Pins], Graph] = import_module(f"{__name__}.{module}").read
         # Validation reports the weights that are not finite, where NumPy would only warn.
         with np.errstate(all="ignore"):

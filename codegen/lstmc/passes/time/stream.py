@@ -34,7 +34,7 @@ def stream(graph: Graph, steps: int) -> Graph:
         )
     streamed = Streamer(timeline, steps).graph()
     notes = (*graph.notes, *_notes(streamed, timeline, steps))
-    return replace(streamed, notes=notes)
+    return replace(streamed, notes=notes, signature_names=graph.signature_names)
 
 
 def _notes(graph: Graph, timeline: Timeline, steps: int) -> list[str]:

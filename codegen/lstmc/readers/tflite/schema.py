@@ -10,7 +10,7 @@ import tflite
 
 from lstmc.building.interface import Dimension
 from lstmc.building.scales import checked_scale
-from lstmc.graph import DTYPES, FLOAT32, Array, DType, Shape, format_shape, refusal
+from lstmc.graph import DTYPES, FLOAT32, Array, DType, Shape, format_shape, refusal, suggest
 from lstmc.ops.encodings.floats import Floats
 from lstmc.ops.quantization import Scale
 from lstmc.readers.tflite.sparse import densified
@@ -159,14 +159,46 @@ class Subgraph:
         ]
 
 
+@dataclass(frozen=True)
+class Signature:
+    """A way into the file. Each input and output is a name, with the index of its tensor."""
+
+    subgraph: int = 0
+    inputs: tuple[tuple[str, int], ...] = ()
+    outputs: tuple[tuple[str, int], ...] = ()
+
+    @staticmethod
+    def of(table: Any) -> "Signature":
+        def named(field: str) -> tuple[tuple[str, int], ...]:
+            return tuple((_text(t.Name()), t.TensorIndex()) for t in _entries(table, field))
+
+        return Signature(table.SubgraphIndex(), named("Inputs"), named("Outputs"))
+
+
+def _text(stored: bytes | None) -> str:
+    return (stored or b"").decode(errors="replace")
+
+
+def _chosen(signatures: dict[str, Signature], key: str | None) -> Signature:
+    if key is not None:
+        if key not in signatures:
+            cause = f"--signature names {key!r}, which is not a signature"
+            raise refusal(cause, suggest(key, signatures))
+        return signatures[key]
+    if len({signature.subgraph for signature in signatures.values()}) > 1:
+        keys = ", ".join(map(repr, signatures))
+        raise refusal(f"the model has the signatures {keys}", "Pass --signature with one of them.")
+    return next(iter(signatures.values()), Signature())
+
+
 class ModelFile:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, signature: str | None = None) -> None:
         self._content, self._table = content, tflite.Model.GetRootAs(content)
         self._subgraphs: dict[int, Subgraph] = {}
-        entries = {table.SubgraphIndex() for table in _entries(self._table, "SignatureDefs")}
-        if len(entries) > 1:
-            raise refusal(f"the model has {len(entries)} signatures", "Convert only one of them.")
-        self.entry: int = max(entries, default=0)
+        tables = _entries(self._table, "SignatureDefs")
+        signatures = {_text(table.SignatureKey()): Signature.of(table) for table in tables}
+        self.signature = _chosen(signatures, signature)
+        self.entry = self.signature.subgraph
 
     def subgraph(self, index: int) -> Subgraph:
         if index not in self._subgraphs:
