@@ -13,6 +13,7 @@ import pytest
 
 import lstmc
 from lstmc.targets import TARGETS
+from tests.readers.tflite.test_signatures import written
 from tests.support import Network, cli
 
 PACKAGE = Path(cli("cmake-dir").stdout.strip())
@@ -126,6 +127,15 @@ def test_portable_builds_the_same_model_for_this_machine(tmp_path):
     succeed(*project.configuration(*NATIVE, "-DLSTMC_PORTABLE=ON"))
     project.make()
     project.assert_runs_right()
+
+
+def test_a_signature_is_chosen_and_its_names_serve(tmp_path):
+    arguments = "MODEL m.tflite TARGET portable SIGNATURE negate SHAPE a=1,7,2"
+    project = Project(tmp_path, f"find_package(lstmc REQUIRED)\nlstmc_add_model(kws {arguments})")
+    written(project.source / "m.tflite", ("step", "negate"))
+    succeed(*project.configuration(*NATIVE))
+    succeed("cmake", "--build", project.build, "--target", "kws")
+    assert "#define KWS_T1_SIZE 14" in (project.build / "lstmc/kws/kws.h").read_text()
 
 
 def test_a_generated_folder_is_a_subproject(tmp_path):

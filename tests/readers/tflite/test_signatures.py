@@ -65,7 +65,9 @@ def test_data_under_either_name_and_results_under_their_own(step):
 def test_state_constants_and_files(step, tmp_path):
     np.savez(tmp_path / "in.npz", x=np.stack([X, X]))
     options = "--state", "total=total", "--const", "gain=0.5", "--target", "portable"
-    result = cli("run", step, *options, "--input", tmp_path / "in.npz", "--output", tmp_path / "out.npz")
+    result = cli(
+        "run", step, *options, "--input", tmp_path / "in.npz", "--output", tmp_path / "out.npz"
+    )
     assert result.exit_code == 0, result.output
     assert_close(dict(np.load(tmp_path / "out.npz")), {"t4": np.stack([X / 2, X])})
 
