@@ -139,7 +139,11 @@ def operation_row(name, page):
         return re.sub(
             r"^[fb]w_",
             "",
-            re.sub(r"(input|forget|cell|output)(?=_(weights|layer_norm|gate))", "G", port),
+            re.sub(
+                r"(input|forget|cell|output)(?<!^input)(?=_weights)|(input|forget|cell|output)(?=_(layer_norm|gate))",
+                "G",
+                port,
+            ),
         )
 
     inputs, attributes, outputs = (field.split() for field in SIGNATURES[name])

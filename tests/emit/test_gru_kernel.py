@@ -109,7 +109,8 @@ def test_a_long_window_runs_in_chunks_and_as_a_stream(form, precision):
     inputs = random_inputs(model)
     options = {"precision": precision, "calibrate": None if precision == "f32" else inputs}
     code = model.compile(target="portable", **options)
-    assert code.report().memory.scratch < 96 * 12
+    whole = model.compile(target="portable", optimize=False, **options)
+    assert code.report().memory.scratch < whole.report().memory.scratch
     assert_close(code.run(inputs), code.evaluate(inputs))
     steps = model.stream(1).evaluate({"x": inputs["x"].reshape(96, 1, 1, 8)})["y0"]
     assert_close({"y0": steps.reshape(1, 96, 2)}, model.evaluate(inputs))
@@ -130,3 +131,14 @@ def test_an_integer_gru_with_a_long_memory_does_not_drift_in_a_million_steps(for
     early, late = (np.abs(got[at] - want).max() for at in (slice(4, 8), slice(-4, None)))
     assert early < 0.02
     assert late < 1.1 * early
+
+
+def test_a_state_that_is_carried_from_the_output_keeps_its_bits():
+    net = Sketch()
+    state = net.input("h", 1, 8)
+    ports = {"update_gate_bias": net.constant(np.full(8, 6.0)), "output_state_in": state}
+    output, _ = layer(net, "after", net.input("x", 1, 4), 8, ports)
+    net.carry(state, output)
+    model, x = net.model(output), 2 + np.random.default_rng(0).standard_normal((600, 1, 4))
+    code = model.compile(precision="int8", calibrate=x)
+    assert_close(code.evaluate(x), model.evaluate(x), atol=0.02)

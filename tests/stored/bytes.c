@@ -50,13 +50,122 @@ enum {
     bytes_at_lstm_row_values = 160,
     bytes_at_dense_int8_rows = 0,
     bytes_at_dense_row_values = 0,
-    bytes_at_lstm_closing_output = 64,
+    bytes_at_lstm_closing_output = 128,
     bytes_at_lstm_closing_gates = 0,
     bytes_at_lstm_closing_int8_rows = 0,
-    bytes_at_lstm_closing_row_values = 80,
+    bytes_at_lstm_closing_row_values = 144,
     bytes_at_dense_closing_int8_rows = 0,
     bytes_at_dense_closing_row_values = 0,
 };
+
+#ifndef LSTMC_INT8_TILE_2X16_CENTRED
+#define LSTMC_INT8_TILE_2X16_CENTRED
+/* 2 x 16 results: the start, if any, plus the product of (x) with the weights. */
+LSTMC_INLINE void lstmc_int8_tile_2x16_centred(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
+    const int8_t *x, ptrdiff_t x_stride, ptrdiff_t x_depth, const int8_t *weights, const float *scales, const float *totals,
+    const float *row_values)
+{
+    const int8_t *w = weights;
+    LSTMC_OPAQUE(w);
+    lstmc_int8_vec sum0_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_1 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_2 = lstmc_int8_zero();
+    lstmc_int8_vec sum0_3 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_0 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_1 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_2 = lstmc_int8_zero();
+    lstmc_int8_vec sum1_3 = lstmc_int8_zero();
+
+    for (ptrdiff_t k = 0; k < x_depth - x_depth % 16; k += 16) {
+        const lstmc_int8_quad x0 = lstmc_int8_load_quad(x + k);
+        const lstmc_int8_quad x1 = lstmc_int8_load_quad(x + k + x_stride);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w, x0, 0);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w, x1, 0);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 16, x0, 0);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 16, x1, 0);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 32, x0, 0);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 32, x1, 0);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 48, x0, 0);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 48, x1, 0);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 64, x0, 1);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 64, x1, 1);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 80, x0, 1);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 80, x1, 1);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 96, x0, 1);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 96, x1, 1);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 112, x0, 1);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 112, x1, 1);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 128, x0, 2);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 128, x1, 2);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 144, x0, 2);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 144, x1, 2);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 160, x0, 2);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 160, x1, 2);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 176, x0, 2);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 176, x1, 2);
+        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 192, x0, 3);
+        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 192, x1, 3);
+        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 208, x0, 3);
+        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 208, x1, 3);
+        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 224, x0, 3);
+        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 224, x1, 3);
+        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 240, x0, 3);
+        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 240, x1, 3);
+        w += 256;
+    }
+    for (ptrdiff_t k = x_depth - x_depth % 16; k < x_depth; k += 4) {
+        sum0_0 = lstmc_int8_fma(sum0_0, w, x + k);
+        sum1_0 = lstmc_int8_fma(sum1_0, w, x + k + x_stride);
+        sum0_1 = lstmc_int8_fma(sum0_1, w + 16, x + k);
+        sum1_1 = lstmc_int8_fma(sum1_1, w + 16, x + k + x_stride);
+        sum0_2 = lstmc_int8_fma(sum0_2, w + 32, x + k);
+        sum1_2 = lstmc_int8_fma(sum1_2, w + 32, x + k + x_stride);
+        sum0_3 = lstmc_int8_fma(sum0_3, w + 48, x + k);
+        sum1_3 = lstmc_int8_fma(sum1_3, w + 48, x + k + x_stride);
+        w += 64;
+    }
+
+    LSTMC_OPAQUE(start);
+    LSTMC_OPAQUE(scales);
+    LSTMC_OPAQUE(totals);
+    const float range0 = row_values[0];
+    const float centre0 = row_values[1];
+    const float range1 = row_values[2];
+    const float centre1 = row_values[3];
+    lstmc_vec y0_0 = lstmc_int8_widen(sum0_0);
+    y0_0 = lstmc_multiply(y0_0, lstmc_load(scales));
+    y0_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0), y0_0, range0);
+    lstmc_store(result, y0_0);
+    lstmc_vec y0_1 = lstmc_int8_widen(sum0_1);
+    y0_1 = lstmc_multiply(y0_1, lstmc_load(scales + 4));
+    y0_1 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre0), y0_1, range0);
+    lstmc_store(result + 4, y0_1);
+    lstmc_vec y0_2 = lstmc_int8_widen(sum0_2);
+    y0_2 = lstmc_multiply(y0_2, lstmc_load(scales + 8));
+    y0_2 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre0), y0_2, range0);
+    lstmc_store(result + 8, y0_2);
+    lstmc_vec y0_3 = lstmc_int8_widen(sum0_3);
+    y0_3 = lstmc_multiply(y0_3, lstmc_load(scales + 12));
+    y0_3 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre0), y0_3, range0);
+    lstmc_store(result + 12, y0_3);
+    lstmc_vec y1_0 = lstmc_int8_widen(sum1_0);
+    y1_0 = lstmc_multiply(y1_0, lstmc_load(scales));
+    y1_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride), lstmc_load(totals), centre1), y1_0, range1);
+    lstmc_store(result + result_stride, y1_0);
+    lstmc_vec y1_1 = lstmc_int8_widen(sum1_1);
+    y1_1 = lstmc_multiply(y1_1, lstmc_load(scales + 4));
+    y1_1 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 4), lstmc_load(totals + 4), centre1), y1_1, range1);
+    lstmc_store(result + result_stride + 4, y1_1);
+    lstmc_vec y1_2 = lstmc_int8_widen(sum1_2);
+    y1_2 = lstmc_multiply(y1_2, lstmc_load(scales + 8));
+    y1_2 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 8), lstmc_load(totals + 8), centre1), y1_2, range1);
+    lstmc_store(result + result_stride + 8, y1_2);
+    lstmc_vec y1_3 = lstmc_int8_widen(sum1_3);
+    y1_3 = lstmc_multiply(y1_3, lstmc_load(scales + 12));
+    y1_3 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 12), lstmc_load(totals + 12), centre1), y1_3, range1);
+    lstmc_store(result + result_stride + 12, y1_3);
+}
+#endif
 
 #ifndef LSTMC_INT8_TILE_4X16_CENTRED
 #define LSTMC_INT8_TILE_4X16_CENTRED
@@ -431,115 +540,6 @@ LSTMC_INLINE void lstmc_int8_tile_4x4_centred(float *result, ptrdiff_t result_st
 }
 #endif
 
-#ifndef LSTMC_INT8_TILE_2X16_CENTRED
-#define LSTMC_INT8_TILE_2X16_CENTRED
-/* 2 x 16 results: the start, if any, plus the product of (x) with the weights. */
-LSTMC_INLINE void lstmc_int8_tile_2x16_centred(float *result, ptrdiff_t result_stride, const float *start, ptrdiff_t start_stride,
-    const int8_t *x, ptrdiff_t x_stride, ptrdiff_t x_depth, const int8_t *weights, const float *scales, const float *totals,
-    const float *row_values)
-{
-    const int8_t *w = weights;
-    LSTMC_OPAQUE(w);
-    lstmc_int8_vec sum0_0 = lstmc_int8_zero();
-    lstmc_int8_vec sum0_1 = lstmc_int8_zero();
-    lstmc_int8_vec sum0_2 = lstmc_int8_zero();
-    lstmc_int8_vec sum0_3 = lstmc_int8_zero();
-    lstmc_int8_vec sum1_0 = lstmc_int8_zero();
-    lstmc_int8_vec sum1_1 = lstmc_int8_zero();
-    lstmc_int8_vec sum1_2 = lstmc_int8_zero();
-    lstmc_int8_vec sum1_3 = lstmc_int8_zero();
-
-    for (ptrdiff_t k = 0; k < x_depth - x_depth % 16; k += 16) {
-        const lstmc_int8_quad x0 = lstmc_int8_load_quad(x + k);
-        const lstmc_int8_quad x1 = lstmc_int8_load_quad(x + k + x_stride);
-        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w, x0, 0);
-        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w, x1, 0);
-        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 16, x0, 0);
-        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 16, x1, 0);
-        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 32, x0, 0);
-        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 32, x1, 0);
-        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 48, x0, 0);
-        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 48, x1, 0);
-        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 64, x0, 1);
-        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 64, x1, 1);
-        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 80, x0, 1);
-        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 80, x1, 1);
-        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 96, x0, 1);
-        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 96, x1, 1);
-        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 112, x0, 1);
-        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 112, x1, 1);
-        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 128, x0, 2);
-        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 128, x1, 2);
-        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 144, x0, 2);
-        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 144, x1, 2);
-        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 160, x0, 2);
-        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 160, x1, 2);
-        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 176, x0, 2);
-        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 176, x1, 2);
-        sum0_0 = LSTMC_INT8_FMA_QUAD(sum0_0, w + 192, x0, 3);
-        sum1_0 = LSTMC_INT8_FMA_QUAD(sum1_0, w + 192, x1, 3);
-        sum0_1 = LSTMC_INT8_FMA_QUAD(sum0_1, w + 208, x0, 3);
-        sum1_1 = LSTMC_INT8_FMA_QUAD(sum1_1, w + 208, x1, 3);
-        sum0_2 = LSTMC_INT8_FMA_QUAD(sum0_2, w + 224, x0, 3);
-        sum1_2 = LSTMC_INT8_FMA_QUAD(sum1_2, w + 224, x1, 3);
-        sum0_3 = LSTMC_INT8_FMA_QUAD(sum0_3, w + 240, x0, 3);
-        sum1_3 = LSTMC_INT8_FMA_QUAD(sum1_3, w + 240, x1, 3);
-        w += 256;
-    }
-    for (ptrdiff_t k = x_depth - x_depth % 16; k < x_depth; k += 4) {
-        sum0_0 = lstmc_int8_fma(sum0_0, w, x + k);
-        sum1_0 = lstmc_int8_fma(sum1_0, w, x + k + x_stride);
-        sum0_1 = lstmc_int8_fma(sum0_1, w + 16, x + k);
-        sum1_1 = lstmc_int8_fma(sum1_1, w + 16, x + k + x_stride);
-        sum0_2 = lstmc_int8_fma(sum0_2, w + 32, x + k);
-        sum1_2 = lstmc_int8_fma(sum1_2, w + 32, x + k + x_stride);
-        sum0_3 = lstmc_int8_fma(sum0_3, w + 48, x + k);
-        sum1_3 = lstmc_int8_fma(sum1_3, w + 48, x + k + x_stride);
-        w += 64;
-    }
-
-    LSTMC_OPAQUE(start);
-    LSTMC_OPAQUE(scales);
-    LSTMC_OPAQUE(totals);
-    const float range0 = row_values[0];
-    const float centre0 = row_values[1];
-    const float range1 = row_values[2];
-    const float centre1 = row_values[3];
-    lstmc_vec y0_0 = lstmc_int8_widen(sum0_0);
-    y0_0 = lstmc_multiply(y0_0, lstmc_load(scales));
-    y0_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start), lstmc_load(totals), centre0), y0_0, range0);
-    lstmc_store(result, y0_0);
-    lstmc_vec y0_1 = lstmc_int8_widen(sum0_1);
-    y0_1 = lstmc_multiply(y0_1, lstmc_load(scales + 4));
-    y0_1 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 4), lstmc_load(totals + 4), centre0), y0_1, range0);
-    lstmc_store(result + 4, y0_1);
-    lstmc_vec y0_2 = lstmc_int8_widen(sum0_2);
-    y0_2 = lstmc_multiply(y0_2, lstmc_load(scales + 8));
-    y0_2 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 8), lstmc_load(totals + 8), centre0), y0_2, range0);
-    lstmc_store(result + 8, y0_2);
-    lstmc_vec y0_3 = lstmc_int8_widen(sum0_3);
-    y0_3 = lstmc_multiply(y0_3, lstmc_load(scales + 12));
-    y0_3 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + 12), lstmc_load(totals + 12), centre0), y0_3, range0);
-    lstmc_store(result + 12, y0_3);
-    lstmc_vec y1_0 = lstmc_int8_widen(sum1_0);
-    y1_0 = lstmc_multiply(y1_0, lstmc_load(scales));
-    y1_0 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride), lstmc_load(totals), centre1), y1_0, range1);
-    lstmc_store(result + result_stride, y1_0);
-    lstmc_vec y1_1 = lstmc_int8_widen(sum1_1);
-    y1_1 = lstmc_multiply(y1_1, lstmc_load(scales + 4));
-    y1_1 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 4), lstmc_load(totals + 4), centre1), y1_1, range1);
-    lstmc_store(result + result_stride + 4, y1_1);
-    lstmc_vec y1_2 = lstmc_int8_widen(sum1_2);
-    y1_2 = lstmc_multiply(y1_2, lstmc_load(scales + 8));
-    y1_2 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 8), lstmc_load(totals + 8), centre1), y1_2, range1);
-    lstmc_store(result + result_stride + 8, y1_2);
-    lstmc_vec y1_3 = lstmc_int8_widen(sum1_3);
-    y1_3 = lstmc_multiply(y1_3, lstmc_load(scales + 12));
-    y1_3 = lstmc_fma_scalar(lstmc_fma_scalar(lstmc_load(start + start_stride + 12), lstmc_load(totals + 12), centre1), y1_3, range1);
-    lstmc_store(result + result_stride + 12, y1_3);
-}
-#endif
-
 #ifndef LSTMC_INT8_TILE_2X4_CENTRED
 #define LSTMC_INT8_TILE_2X4_CENTRED
 /* 2 x 4 results: the start, if any, plus the product of (x) with the weights. */
@@ -589,9 +589,9 @@ LSTMC_INLINE void lstmc_int8_tile_2x4_centred(float *result, ptrdiff_t result_st
 }
 #endif
 
-/* lstm: LSTM, inputs 8, cells 8, steps 4, batch 1 */
+/* lstm: LSTM, inputs 8, cells 8, steps 4 or fewer, batch 1 */
 LSTMC_LAYER void bytes_lstm(const float *input, const float *output_state_in, const float *cell_state_in, float *output,
-    float *output_state, float *cell_state, float *gates, int8_t *int8_rows, float *row_values)
+    float *output_state, float *cell_state, float *gates, int8_t *int8_rows, float *row_values, ptrdiff_t steps)
 {
     const int8_t *const input_weights = bytes_w_lstm_input_weights;
     const float *const input_bias = bytes_w_lstm_input_bias;
@@ -606,10 +606,18 @@ LSTMC_LAYER void bytes_lstm(const float *input, const float *output_state_in, co
     if (cell_state != cell_state_in) {
         memcpy(cell_state, cell_state_in, 8 * sizeof *cell_state);
     }
-    for (ptrdiff_t step = 0; step < 4; step++) {
+    for (ptrdiff_t step = 0; step < steps; step++) {
         float *const sums = gates + step % 4 * 32; /* input, forget, cell, output */
         /* The gates' input sums for several steps at once, which share each weight load. */
-        if (step % 4 == 0) {
+        if (step == 0 && steps == 2) {
+            for (ptrdiff_t row = 0; row < 2; row++) {
+                lstmc_int8_round_centred_row(int8_rows + row * 8, row_values + row * 2, input + step * 8 + row * 8, 8);
+            }
+            for (ptrdiff_t column = 0; column < 32; column += 16) {
+                lstmc_int8_tile_2x16_centred(sums + column, 32, input_bias + column, 0, int8_rows, 8, 8, input_weights + column * 8,
+                    input_scales + column, input_totals + column, row_values);
+            }
+        } else if (step % 4 == 0) {
             for (ptrdiff_t row = 0; row < 4; row++) {
                 lstmc_int8_round_centred_row(int8_rows + row * 8, row_values + row * 2, input + step * 8 + row * 8, 8);
             }
@@ -656,59 +664,6 @@ LSTMC_LAYER void bytes_dense(const float *input, float *output, int8_t *int8_row
     lstmc_int8_tile_4x4_centred(output, 4, bias, 0, int8_rows, 8, 8, weights, scales, totals, row_values);
 }
 
-/* lstm: LSTM, inputs 8, cells 8, steps 2, batch 1 */
-LSTMC_LAYER void bytes_lstm_closing(const float *input, const float *output_state_in, const float *cell_state_in, float *output,
-    float *output_state, float *cell_state, float *gates, int8_t *int8_rows, float *row_values)
-{
-    const int8_t *const input_weights = bytes_w_lstm_input_weights;
-    const float *const input_bias = bytes_w_lstm_input_bias;
-    const float *const input_scales = bytes_w_lstm_input_scales;
-    const float *const input_totals = bytes_w_lstm_input_totals;
-    const int8_t *const recurrent_weights = bytes_w_lstm_recurrent_weights;
-    const float *const recurrent_scales = bytes_w_lstm_recurrent_scales;
-
-    if (output_state != output_state_in) {
-        memcpy(output_state, output_state_in, 8 * sizeof *output_state);
-    }
-    if (cell_state != cell_state_in) {
-        memcpy(cell_state, cell_state_in, 8 * sizeof *cell_state);
-    }
-    for (ptrdiff_t step = 0; step < 2; step++) {
-        float *const sums = gates + step % 2 * 32; /* input, forget, cell, output */
-        /* The gates' input sums for several steps at once, which share each weight load. */
-        if (step % 2 == 0) {
-            for (ptrdiff_t row = 0; row < 2; row++) {
-                lstmc_int8_round_centred_row(int8_rows + row * 8, row_values + row * 2, input + step * 8 + row * 8, 8);
-            }
-            for (ptrdiff_t column = 0; column < 32; column += 16) {
-                lstmc_int8_tile_2x16_centred(sums + column, 32, input_bias + column, 0, int8_rows, 8, 8, input_weights + column * 8,
-                    input_scales + column, input_totals + column, row_values);
-            }
-        }
-        /* The gates' recurrent sums. */
-        lstmc_int8_round_row(int8_rows, row_values, output_state, 8);
-        lstmc_int8_tile_1x32(sums, sums, int8_rows, 8, recurrent_weights, recurrent_scales, row_values);
-
-        /* The new cell state: c = forget * c + input * cell. */
-        for (ptrdiff_t j = 0; j < 8; j += 4) {
-            const lstmc_vec c0 = lstmc_load(cell_state + j);
-            const lstmc_fraction input_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j));
-            const lstmc_fraction forget_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j + 8));
-            const lstmc_fraction cell_gate0 = lstmc_tanh_fraction(lstmc_load(sums + j + 16));
-            lstmc_store(cell_state + j, lstmc_next_cell(c0, input_gate0, forget_gate0, cell_gate0));
-        }
-
-        /* The output: h = output * tanh(c). */
-        for (ptrdiff_t j = 0; j < 8; j += 4) {
-            const lstmc_vec c0 = lstmc_load(cell_state + j);
-            const lstmc_fraction output_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j + 24));
-            const lstmc_vec h0 = lstmc_cell_output(c0, output_gate0);
-            lstmc_store(output_state + j, h0);
-            lstmc_store(output + step * 8 + j, h0);
-        }
-    }
-}
-
 /* dense: fully connected, 2 x 8 to 4 units */
 LSTMC_LAYER void bytes_dense_closing(const float *input, float *output, int8_t *int8_rows, float *row_values)
 {
@@ -732,13 +687,12 @@ LSTMC_LAYER void bytes_chunks_of_time(const float *sequences0, float *stacked0, 
     memset(scratch_float32 + at_state1, 0, 8 * sizeof *scratch_float32);
     bytes_lstm(sequences0, scratch_float32 + at_state0, scratch_float32 + at_state1, scratch_float32 + bytes_at_lstm_output,
         scratch_float32 + at_state0, scratch_float32 + at_state1, scratch_float32 + bytes_at_lstm_gates,
-        scratch_int8 + bytes_at_lstm_int8_rows, scratch_float32 + bytes_at_lstm_row_values);
+        scratch_int8 + bytes_at_lstm_int8_rows, scratch_float32 + bytes_at_lstm_row_values, 4);
     bytes_dense(scratch_float32 + bytes_at_lstm_output, stacked0, scratch_int8 + bytes_at_dense_int8_rows,
         scratch_float32 + bytes_at_dense_row_values);
-    bytes_lstm_closing(sequences0 + 32, scratch_float32 + at_state0, scratch_float32 + at_state1,
-        scratch_float32 + bytes_at_lstm_closing_output, scratch_float32 + at_state0, scratch_float32 + at_state1,
-        scratch_float32 + bytes_at_lstm_closing_gates, scratch_int8 + bytes_at_lstm_closing_int8_rows,
-        scratch_float32 + bytes_at_lstm_closing_row_values);
+    bytes_lstm(sequences0 + 32, scratch_float32 + at_state0, scratch_float32 + at_state1, scratch_float32 + bytes_at_lstm_closing_output,
+        scratch_float32 + at_state0, scratch_float32 + at_state1, scratch_float32 + bytes_at_lstm_closing_gates,
+        scratch_int8 + bytes_at_lstm_closing_int8_rows, scratch_float32 + bytes_at_lstm_closing_row_values, 2);
     bytes_dense_closing(scratch_float32 + bytes_at_lstm_closing_output, stacked0 + 16, scratch_int8 + bytes_at_dense_closing_int8_rows,
         scratch_float32 + bytes_at_dense_closing_row_values);
 }

@@ -40,7 +40,7 @@ enum {
     firmware_at_chunks_of_time_scratch_float32 = 0,
     firmware_at_lstm_output = 128,
     firmware_at_lstm_gates = 0,
-    firmware_at_lstm_closing_output = 64,
+    firmware_at_lstm_closing_output = 128,
     firmware_at_lstm_closing_gates = 0,
 };
 
@@ -850,9 +850,9 @@ LSTMC_INLINE void lstmc_f32_tile_2x4(float *result, ptrdiff_t result_stride, con
 }
 #endif
 
-/* lstm: LSTM, inputs 8, cells 8, steps 4, batch 1 */
+/* lstm: LSTM, inputs 8, cells 8, steps 4 or fewer, batch 1 */
 LSTMC_LAYER void firmware_lstm(const float *input, const float *output_state_in, const float *cell_state_in, float *output,
-    float *output_state, float *cell_state, float *gates)
+    float *output_state, float *cell_state, float *gates, ptrdiff_t steps)
 {
     const float *const input_weights = firmware_w_lstm_input_weights;
     const float *const input_bias = firmware_w_lstm_input_bias;
@@ -864,10 +864,15 @@ LSTMC_LAYER void firmware_lstm(const float *input, const float *output_state_in,
     if (cell_state != cell_state_in) {
         memcpy(cell_state, cell_state_in, 8 * sizeof *cell_state);
     }
-    for (ptrdiff_t step = 0; step < 4; step++) {
+    for (ptrdiff_t step = 0; step < steps; step++) {
         float *const sums = gates + step % 4 * 32; /* input, forget, cell, output */
         /* The gates' input sums for several steps at once, which share each weight load. */
-        if (step % 4 == 0) {
+        if (step == 0 && steps == 2) {
+            for (ptrdiff_t column = 0; column < 22; column += 11) {
+                lstmc_f32_tile_2x11(sums + column, 32, input_bias + column, 0, input + step * 8, 8, 8, input_weights + column * 8);
+            }
+            lstmc_f32_tile_2x10(sums + 22, 32, input_bias + 22, 0, input + step * 8, 8, 8, input_weights + 176);
+        } else if (step % 4 == 0) {
             for (ptrdiff_t column = 0; column < 22; column += 11) {
                 for (ptrdiff_t row = 0; row < 4; row += 2) {
                     lstmc_f32_tile_2x11(sums + row * 32 + column, 32, input_bias + column, 0, input + step * 8 + row * 8, 8, 8,
@@ -912,54 +917,6 @@ LSTMC_LAYER void firmware_dense(const float *input, float *output)
     lstmc_f32_tile_4x4(output, 4, bias, 0, input, 8, 8, weights);
 }
 
-/* lstm: LSTM, inputs 8, cells 8, steps 2, batch 1 */
-LSTMC_LAYER void firmware_lstm_closing(const float *input, const float *output_state_in, const float *cell_state_in, float *output,
-    float *output_state, float *cell_state, float *gates)
-{
-    const float *const input_weights = firmware_w_lstm_input_weights;
-    const float *const input_bias = firmware_w_lstm_input_bias;
-    const float *const recurrent_weights = firmware_w_lstm_recurrent_weights;
-
-    if (output_state != output_state_in) {
-        memcpy(output_state, output_state_in, 8 * sizeof *output_state);
-    }
-    if (cell_state != cell_state_in) {
-        memcpy(cell_state, cell_state_in, 8 * sizeof *cell_state);
-    }
-    for (ptrdiff_t step = 0; step < 2; step++) {
-        float *const sums = gates + step % 2 * 32; /* input, forget, cell, output */
-        /* The gates' input sums for several steps at once, which share each weight load. */
-        if (step % 2 == 0) {
-            for (ptrdiff_t column = 0; column < 22; column += 11) {
-                lstmc_f32_tile_2x11(sums + column, 32, input_bias + column, 0, input + step * 8, 8, 8, input_weights + column * 8);
-            }
-            lstmc_f32_tile_2x10(sums + 22, 32, input_bias + 22, 0, input + step * 8, 8, 8, input_weights + 176);
-        }
-        /* The gates' recurrent sums. */
-        for (ptrdiff_t column = 0; column < 32; column += 16) {
-            lstmc_f32_tile_1x16(sums + column, sums + column, output_state, 8, recurrent_weights + column * 8);
-        }
-
-        /* The new cell state: c = forget * c + input * cell. */
-        for (ptrdiff_t j = 0; j < 8; j++) {
-            const lstmc_vec c0 = lstmc_load(cell_state + j);
-            const lstmc_fraction input_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j));
-            const lstmc_fraction forget_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j + 8));
-            const lstmc_fraction cell_gate0 = lstmc_tanh_fraction(lstmc_load(sums + j + 16));
-            lstmc_store(cell_state + j, lstmc_next_cell(c0, input_gate0, forget_gate0, cell_gate0));
-        }
-
-        /* The output: h = output * tanh(c). */
-        for (ptrdiff_t j = 0; j < 8; j++) {
-            const lstmc_vec c0 = lstmc_load(cell_state + j);
-            const lstmc_fraction output_gate0 = lstmc_sigmoid_fraction(lstmc_load(sums + j + 24));
-            const lstmc_vec h0 = lstmc_cell_output(c0, output_gate0);
-            lstmc_store(output_state + j, h0);
-            lstmc_store(output + step * 8 + j, h0);
-        }
-    }
-}
-
 /* dense: fully connected, 2 x 8 to 4 units */
 LSTMC_LAYER void firmware_dense_closing(const float *input, float *output)
 {
@@ -977,11 +934,11 @@ LSTMC_LAYER void firmware_chunks_of_time(const float *sequences0, float *stacked
     memset(scratch_float32 + at_state0, 0, 8 * sizeof *scratch_float32);
     memset(scratch_float32 + at_state1, 0, 8 * sizeof *scratch_float32);
     firmware_lstm(sequences0, scratch_float32 + at_state0, scratch_float32 + at_state1, scratch_float32 + firmware_at_lstm_output,
-        scratch_float32 + at_state0, scratch_float32 + at_state1, scratch_float32 + firmware_at_lstm_gates);
+        scratch_float32 + at_state0, scratch_float32 + at_state1, scratch_float32 + firmware_at_lstm_gates, 4);
     firmware_dense(scratch_float32 + firmware_at_lstm_output, stacked0);
-    firmware_lstm_closing(sequences0 + 32, scratch_float32 + at_state0, scratch_float32 + at_state1,
+    firmware_lstm(sequences0 + 32, scratch_float32 + at_state0, scratch_float32 + at_state1,
         scratch_float32 + firmware_at_lstm_closing_output, scratch_float32 + at_state0, scratch_float32 + at_state1,
-        scratch_float32 + firmware_at_lstm_closing_gates);
+        scratch_float32 + firmware_at_lstm_closing_gates, 2);
     firmware_dense_closing(scratch_float32 + firmware_at_lstm_closing_output, stacked0 + 16);
 }
 

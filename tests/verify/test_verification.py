@@ -7,6 +7,8 @@ import pytest
 
 from lstmc import api
 from lstmc.emit.kernels import dense
+from lstmc.emit.kernels.recurrent import RecurrentPlan
+from lstmc.emit.loops import Address
 from lstmc.emit.scan import PLANNERS
 from lstmc.ops import fixed_point
 from tests.passes.sketch import Sketch
@@ -191,3 +193,27 @@ def test_a_loss_on_made_up_inputs_is_called_so():
     assert any("made-up inputs" in note for note in verified(model, precision="int8").notes)
     notes = verified(model, random_inputs(model), precision="int8").notes
     assert not any("made-up" in note for note in notes)
+
+
+def test_a_mask_that_comes_from_the_data_is_tried(monkeypatch):
+    net = Sketch()
+    x = net.input("x", 1, 6, 4)
+    mask = net.on("reduce", net.binary("not_equal", x, constant(net, -1)), kind="any", axes=(2,))
+    model = net.model(net.lstm(x, ports={"mask": mask}))
+    assert verified(model).passed
+
+    def first_flag(plan, pointer, width, current=RecurrentPlan._current):
+        return Address(pointer) if pointer == "mask" else current(plan, pointer, width)
+
+    monkeypatch.setattr(RecurrentPlan, "_current", first_flag)
+    assert verified(model).departure.layer == "lstm"
+
+
+def test_a_loose_tolerance_does_not_blind_the_layers(monkeypatch):
+    def faulty(layer, settings):
+        kernel = dense.PLANNERS["fully_connected"](layer, settings)
+        kernel.weights["weights"][:] = 0
+        return kernel
+
+    monkeypatch.setitem(PLANNERS, "fully_connected", faulty)
+    assert not after(lambda net, x: x).compile(target="portable").verify(atol=10).passed

@@ -28,6 +28,8 @@ class Settings:
     layer_prefix: str = ""
     # For the passes before and after a loop: the layers in the loop, by name.
     in_loop: Mapping[str, Layer[Any]] = field(default_factory=dict)
+    # For a loop and the pass after it: each layer that both have, as each of them has it.
+    in_loop_and_closing: Mapping[str, tuple[Layer[Any], Layer[Any]]] = field(default_factory=dict)
 
     def tiled_like(self, layer: Layer[Any]) -> Layer[Any]:
         """The layer whose shape chooses the tiles. With one tile, the two share packed weights."""
@@ -60,6 +62,8 @@ class Kernel:
     # A loop's count; and the pointers that a recurrence carries from each pass to the next.
     passes: int = 1
     states: Mapping[str, TensorType] = field(default_factory=dict)
+    # Whether `passes` is the argument `steps`. A scan's loop and closing pass then share the code.
+    takes_steps: bool = False
 
     @staticmethod
     def of(layer: Layer[Any], template: str, plan: object, summary: str, **rest: Any) -> "Kernel":

@@ -34,6 +34,8 @@ class Loop:
     stop: int
     step: int = 1
     lanes: int = 1
+    # A variable that the C takes in place of `stop`, which is then the most that it can be.
+    until: str | None = None
 
     @property
     def passes(self) -> int:
@@ -46,7 +48,9 @@ class Loop:
             return None
         name = self.name
         advance = f"{name}++" if self.step == 1 else f"{name} += {self.step}"
-        return f"for (ptrdiff_t {name} = {self.start}; {name} < {self.stop}; {advance})"
+        return (
+            f"for (ptrdiff_t {name} = {self.start}; {name} < {self.until or self.stop}; {advance})"
+        )
 
     @property
     def vectors(self) -> list[Vector]:

@@ -53,8 +53,15 @@ class Function:
 
     @property
     def call(self) -> Call:
-        arguments = ", ".join(str(pointer.value) for pointer in self.parameters)
-        return Call(f"{self.symbol}({arguments});", self.results)
+        arguments = [str(pointer.value) for pointer in self.parameters]
+        if self.step.kernel.takes_steps:
+            arguments.append(str(self.step.kernel.passes))
+        return Call(f"{self.symbol}({', '.join(arguments)});", self.results)
+
+    @property
+    def declarations(self) -> list[str]:
+        pointers = [pointer.declaration for pointer in self.parameters]
+        return [*pointers, "ptrdiff_t steps"] if self.step.kernel.takes_steps else pointers
 
 
 @dataclass(frozen=True)
@@ -102,6 +109,14 @@ class Program:
         """Members are whole vectors, so the struct has no padding; C has no empty one."""
         members = (*self.state.values(), *self.scratch.values())
         return max(sum(member.nbytes for member in members), 1)
+
+    @property
+    def definitions(self) -> list[Function]:
+        """The functions, less those that are another one again."""
+        firsts: dict[str, Function] = {}
+        for function in self.functions:
+            firsts.setdefault(function.symbol, function)
+        return list(firsts.values())
 
     def short_name(self, layer: str) -> str:
         """As tables show it."""
@@ -228,7 +243,12 @@ class Program:
     def _function(self, frame: Frame, index: int, suffix: str) -> Function:
         step, types = frame.schedule.steps[index], frame.schedule.types
         kernel, words = step.kernel, self._words(step.label) + suffix
-        symbol, parameters, results = self._symbol(words), [], []
+        if kernel.takes_steps and suffix:
+            # The loop's function came just before, and serves the closing pass too.
+            symbol = next(f.symbol for f in self.functions[::-1] if f.step.label == step.label)
+        else:
+            symbol = self._symbol(words)
+        parameters, results = [], []
         for name, tensor in kernel.reads.items():
             parameters.append(
                 Pointer(name, types[tensor].dtype, False, self._address(frame, tensor))

@@ -49,12 +49,18 @@ class _Planning:
         self._sizes: dict[DType, int] = {}
         self._weights: dict[str, Array] = {}
         self._reads = _pointers(layer, "initial")
-        at_ends = replace(settings, in_loop={each.node.name: each for each in layers(layer.body)})
+        in_loop = {each.node.name: each for each in layers(layer.body)}
+        closing = layer.node.ends.closing if layer.node.ends else None
+        at_end = {each.node.name: each for each in layers(closing)} if closing else {}
+        both = {name: (in_loop[name], at_end[name]) for name in in_loop.keys() & at_end.keys()}
         for stage in self._stages:
             if stage.graph is layer.body:
-                self._add_stage(stage, "", settings)
+                self._add_stage(stage, "", replace(settings, in_loop_and_closing=both))
+            elif stage.graph is closing:
+                own = replace(settings, in_loop=in_loop, in_loop_and_closing=both)
+                self._add_stage(stage, "_closing", own)
             else:
-                self._add_stage(stage, "_closing" if self._plan.stages else "_opening", at_ends)
+                self._add_stage(stage, "_opening", replace(settings, in_loop=in_loop))
 
     def _add_stage(self, stage: Stage, suffix: str, settings: Settings) -> None:
         schedule = Schedule(stage.graph, settings, PLANNERS)

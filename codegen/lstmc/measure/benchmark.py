@@ -133,7 +133,7 @@ def _counted(
             pipeline=target.pipeline.cpu,
             llvm_mca=analyser.version,
         )
-    names = [(f.step.label, f.step.node.op if f.step.node else "copy") for f in program.functions]
+    names = [(f.step.label, f.step.node.op if f.step.node else "copy") for f in program.definitions]
     names.append((f"{program.name}_run", "calls"))
     # A layer in chunks of time has up to three functions.
     functions: dict[tuple[str, str], list[int]] = {}
@@ -167,7 +167,7 @@ def _by_function(program: Program, trace: Trace) -> list[Array]:
 
     A helper such as memcpy counts for the function that called it.
     """
-    symbols = [*(function.symbol for function in program.functions), f"{program.name}_run"]
+    symbols = [*(function.symbol for function in program.definitions), f"{program.name}_run"]
     indices = {symbol: index for index, symbol in enumerate(symbols)}
     # The index of each block's function, or -1 in a helper.
     holders = np.array([indices.get(block.function or "", -1) for block in trace.blocks])

@@ -74,6 +74,8 @@ class Recurrence(ABC):
     aux_ports: ClassVar[dict[str, str]] = {}
     # Every port of one direction's weights, those of the second input aside.
     weight_ports: ClassVar[tuple[str, ...]]
+    # Whether, in 8-bit integers, the first state keeps more bits than the output shows.
+    keeps_finer_state: ClassVar[bool] = False
     # The matrices that each precision attribute governs.
     matrices: ClassVar[dict[str, tuple[str, ...]]]
 

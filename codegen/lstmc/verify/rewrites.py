@@ -1,9 +1,9 @@
 """Compares a graph with the one that it was rewritten from, both in the golden model.
 
 A rewrite may round a folded weight, and a sensitive recurrence can amplify that without limit.
-Where the two differ, they are compared again with their feedback weakened, which leaves any real
-difference between them. A cell that is written out has no feedback to weaken in both graphs, so a
-trial that rounding explains is then left out.
+Where the two differ by no more than rounding explains, they are compared again with their feedback
+weakened, which leaves any real difference between them. A trial that still differs is left out: a
+cell that is written out has no feedback to weaken in both graphs.
 """
 
 from collections.abc import Callable, Iterable
@@ -38,16 +38,15 @@ def compare_rewritten(
     for trial in trials:
         found = compare([trial], [run(rewritten, trial.inputs)], tolerance, against, peaks)
         if not all_passed(found):
+            if not _is_rounding(original, trial, found):
+                return found
             weakened = replace(trial, expected=golden_calls(_weakened(original), trial.inputs))
             results = run(_weakened(rewritten), trial.inputs)
-            again = compare([weakened], [results], tolerance, against, peaks)
-            if all_passed(again):
-                found = again
-            elif _is_rounding(original, trial, found):
-                continue
-            else:
-                return found
-        conclusive.append(found)
+            found = compare([weakened], [results], tolerance, against, peaks)
+        # Inputs of zeros can show a fault, but not that there is none.
+        is_silent = not any(array.any() for call in trial.inputs for array in call.values())
+        if all_passed(found) and (not is_silent or not original.arguments):
+            conclusive.append(found)
     return [_worst(by_trial) for by_trial in zip(*conclusive, strict=True)]
 
 

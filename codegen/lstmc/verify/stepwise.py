@@ -58,11 +58,9 @@ class Findings:
     followed: list[Trial]
 
 
-def follow(
-    program: Program, trials: Sequence[Trial], trace: Answer, tolerance: Tolerance
-) -> Findings:
+def follow(program: Program, trials: Sequence[Trial], trace: Answer) -> Findings:
     """`trace` is the probe's, over these trials. It stops at a call in which a layer departs."""
-    follower = _Follower(program, trace, tolerance)
+    follower = _Follower(program, trace)
     model = GoldenModel(program.graph, follower.evaluate)
     followed = []
     for trial in trials:
@@ -89,11 +87,11 @@ class _Follower:
     Nodes are known by their identity, since the bodies of two loops may use one name.
     """
 
-    def __init__(self, program: Program, trace: Answer, tolerance: Tolerance) -> None:
+    def __init__(self, program: Program, trace: Answer) -> None:
         self.trial, self.call = "", 0
         self.worst: dict[tuple[int, str], Comparison] = {}
         self.departure: Departure | None = None
-        self._trace, self._tolerance, self._jitter = trace, tolerance, Jitter()
+        self._trace, self._jitter = trace, Jitter()
         self._kernels = {id(f.step.node): f.step.kernel for f in program.functions}
         self._peaks: dict[tuple[int, str], float] = {}
         # For each port that meets weights: its layer's name, and whether it has shown in a result.
@@ -143,10 +141,7 @@ class _Follower:
         want = evaluate_layer(layer, operands)
         allowed = {}
         for name, values in want.items():
-            scale = self._scale(node, name, values)
-            allowed[name] = Tolerance().allowed(values, scale)
-            if not port_scales(layer):
-                allowed[name] = np.maximum(allowed[name], self._tolerance.allowed(values, scale))
+            allowed[name] = Tolerance().allowed(values, self._scale(node, name, values))
         disturbed = partial(self._jitter.in_floats, layer, operands)
         self._hold(node, "golden", got, want, allowed, disturbed)
         if port_scales(layer):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from lstmc.data.indices import valid_indices
-from lstmc.golden import Calls, GoldenModel
+from lstmc.golden import Calls, GoldenModel, golden_calls
 from lstmc.graph import Array, Graph, TensorType, is_floating
 from lstmc.ops.quantization import Scale
 from lstmc.ops.scalar import cast
@@ -18,6 +18,7 @@ _MAGNITUDES = (1.0, 4.0, 0.25, 1000.0, 0.01, 0.0)
 _CALLS_WITH_STATE = 8
 _CALLS_WITHOUT = 2
 _SHARE_OF_EDGES = 0.25
+_SHARE_OF_PADDING = 0.3
 _SHRINK = 4
 _MOST_SHRINKS = 8
 # The square of anything larger, summed over a tensor, could overflow float32.
@@ -40,6 +41,8 @@ def seeded_trials(graph: Graph, scales: Mapping[str, Scale]) -> list[Trial]:
     for magnitude in _MAGNITUDES[1:]:
         if trial := seeds.trial_within_range(magnitude):
             trials.append(trial)
+    if any("mask" in node.inputs for part in graph.nested() for node in part.nodes):
+        trials.append(seeds.padded_trial())
     return trials
 
 
@@ -78,6 +81,25 @@ class _Seeds:
                 return trial
             magnitude /= _SHRINK
         return None
+
+    def padded_trial(self) -> Trial:
+        """A mask that comes from the data lets all noise through. So some steps become padding."""
+        calls = self.calls(_MAGNITUDES[0], len(self.typical.inputs))
+        for name, kind in self._graph.arguments.items():
+            if is_floating(kind.dtype) and kind.rank > 2:
+                for call in calls:
+                    is_padding = self._generator.random(kind.shape[:-1]) < _SHARE_OF_PADDING
+                    call[name][is_padding] = self._mask_value(name)
+        return Trial("seeded inputs with padding", calls, golden_calls(self._graph, calls))
+
+    def _mask_value(self, name: str) -> float:
+        """What the model compares an input with, or else zero."""
+        graph = self._graph
+        for node in graph.consumers[name]:
+            constants = [graph.constants[t] for t in node.reads if t in graph.constants]
+            if node.op in ("equal", "not_equal") and constants:
+                return float(constants[0].flat[0])
+        return 0
 
     def _trial(self, magnitude: float) -> tuple[Trial, float]:
         """With the largest float that any of its layers computes."""

@@ -168,7 +168,7 @@ class _Verifier:
         trials = _shortened(self._trials, count)
         trace = run_probe(self._executable, [trial.inputs for trial in trials])
         with activations_of(self._settings):
-            return follow(self._program, trials, trace, self._tolerance)
+            return follow(self._program, trials, trace)
 
     def _note_sensitivity(self, whole: Sequence[Comparison], count: int) -> None:
         worst = max(whole, key=lambda comparison: comparison.severity)

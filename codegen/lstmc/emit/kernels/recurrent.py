@@ -33,7 +33,10 @@ class RecurrentPlan:
         self.cell = UPDATES[layer.node.op](recurrence, settings)
         self.resources = Resources(dict(self.cell.weights), headers=self.cell.headers)
         steps, batch = recurrence.steps_and_batch
-        self.steps, self.batch = Loop("step", 0, steps), Loop("b", 0, batch)
+        # The numbers of steps that the function is called with.
+        self._lengths = _shared_lengths(layer, settings) or [steps]
+        until = "steps" if len(self._lengths) > 1 else None
+        self.steps, self.batch = Loop("step", 0, self._lengths[0], until=until), Loop("b", 0, batch)
         self.mask = self._current("mask", 1).element if layer.has("mask") else None
         # The last output, which the recurrent product reads.
         self._hidden = Rows(Address("output_state"), recurrence.output_width)
@@ -195,11 +198,15 @@ class RecurrentPlan:
         return operand.along(self.batch)
 
     def _plan_lookahead(self, product: Product, x: Operand, ahead: int) -> None:
-        steps, width = self.steps.stop, self.sums.stride
+        width = self.sums.stride
         self.resources.reserve("gates", TensorType((ahead, width), self.cell.input.result_type))
         self.sums_start = f"gates + step % {ahead} * {width}"
-        if rest := steps % ahead:
-            self.lookahead[f"step == {steps - rest}"] = product.plan(rest, [x], self.sums)
+        for steps in dict.fromkeys(self._lengths):
+            if rest := steps % ahead:
+                is_last = f"step == {steps - rest}"
+                if self.steps.until:
+                    is_last += f" && steps == {steps}"
+                self.lookahead[is_last] = product.plan(rest, [x], self.sums)
         self.lookahead[f"step % {ahead} == 0"] = product.plan(ahead, [x], self.sums)
 
     def _plan_results(self) -> list[Address]:
@@ -238,6 +245,21 @@ class RecurrentPlan:
         return [self._hidden.address]
 
 
+def _shared_lengths(layer: Layer[Any], settings: Settings) -> list[int] | None:
+    """The steps of a scan's loop and of its closing pass, if the layer differs in nothing else."""
+    if not (pair := settings.in_loop_and_closing.get(layer.node.name)):
+        return None
+    forms = [(x.node.op, x.attributes, set(x.node.inputs), set(x.node.outputs)) for x in pair]
+    if forms[0] != forms[1]:
+        return None
+    (longer, batch), (shorter, _) = [as_recurrence(x).steps_and_batch for x in pair]
+    # Elsewhere, addresses depend on the number of steps.
+    steps_come_first = batch == 1 or layer.attributes.time_major
+    if not steps_come_first or as_recurrence(layer).is_backward or longer < max(shorter, 2):
+        return None
+    return [longer, shorter]
+
+
 def _move(function: str, to: Address, source: object, count: int) -> str:
     return call(function, to, source, f"{count} * sizeof *{to.base}")
 
@@ -246,6 +268,8 @@ def _recurrent(layer: Layer[Any], settings: Settings) -> Kernel:
     plan = RecurrentPlan(layer, settings)
     recurrence, steps, batch = plan.recurrence, plan.steps.stop, plan.batch.stop
     sizes = f"inputs {recurrence.input_width}, cells {recurrence.cells}, steps {steps}"
+    if plan.steps.until:
+        sizes += " or fewer"
     traits = {
         "backward": recurrence.is_backward,
         **plan.cell.traits,
@@ -263,7 +287,8 @@ def _recurrent(layer: Layer[Any], settings: Settings) -> Kernel:
         writes=plan.writes,
         # The initial states are read once, before anything else is written.
         in_place=frozenset([*initial.items(), ("output", "output_state_in")]),
-        passes=steps,
+        passes=recurrence.steps_and_batch[0],
+        takes_steps=plan.steps.until is not None,
         states=plan.states,
         **vars(plan.resources),
     )

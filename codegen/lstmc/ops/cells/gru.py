@@ -56,6 +56,7 @@ class Gru(Recurrence):
     name = "gru"
     attributes = GruAttributes
     states = (OUTPUT_STATE,)
+    keeps_finer_state = True
     input_ports, recurrent_ports, bias_ports = INPUT_WEIGHTS, RECURRENT_WEIGHTS, BIASES
     weight_ports = (
         *INPUT_WEIGHTS.values(),

@@ -87,6 +87,18 @@ def _last_step_from_state(layer: Layer[Any], editor: Editor) -> Replacements | N
     return {**replaced, layer.tensor("output"): cut(editor, step, cuts)}
 
 
+def _single_step_as_state(layer: Layer[Any], editor: Editor) -> Replacements | None:
+    """Such an output may be carried to the next step, and then needs all the state's bits."""
+    cell = as_recurrence(layer)
+    is_zeroed = layer.has("mask") and layer.attributes.masked_output == "zero"
+    if not cell.keeps_finer_state or cell.steps_and_batch[0] > 1 or is_zeroed:
+        return None
+    if list(layer.node.outputs) != ["output"] or not layer.has(OUTPUT_STATE.initial):
+        return None
+    state = editor.redo(layer, {}, [OUTPUT_STATE.final])[OUTPUT_STATE.final]
+    return {layer.tensor("output"): editor.reshape(state, layer.shape("output"))}
+
+
 def stop_early(layer: Layer[Any], editor: Editor) -> Replacements | None:
     """Such as the backward half of a bidirectional layer whose last step alone is used."""
     if list(layer.node.outputs) != ["output"] or layer.type("input").rank != 3:
@@ -114,6 +126,6 @@ def stop_early(layer: Layer[Any], editor: Editor) -> Replacements | None:
 
 
 RULES: dict[str, list[LocalRule]] = {
-    **{op: [_absorb_transpose, _absorb_reversal] for op in RECURRENT},
+    **{op: [_absorb_transpose, _absorb_reversal, _single_step_as_state] for op in RECURRENT},
     "slice": [_last_step_from_state],
 }
