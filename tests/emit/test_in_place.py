@@ -182,9 +182,15 @@ def test_a_converted_state_is_written_straight_to_the_caller_after_its_last_read
     model = with_a_late_reader(3)
     code = compiled(model, "calibrated")
     program = code._program
-    converted = [f for f in program.calls if program.conversion(f) in program.outputs]
-    assert converted
-    assert all(f.parameters[1].value == program.conversion(f).variable for f in converted)
+    variables = {each.tensor: each.variable for each in program.outputs if each.is_converted}
+    written = {
+        tensor: str(function.parameters[1].value)
+        for function in program.calls
+        for tensor in function.step.kernel.writes.values()
+        if tensor in variables
+    }
+    assert variables
+    assert written == variables
     assert not differs_in_place(model, code)
 
 
