@@ -17,6 +17,7 @@ from lstmc.passes.precision.folding import KeepAccuracy
 from lstmc.passes.precision.fusion import fuse_integers
 from lstmc.passes.precision.interface import absorb_normalization
 from lstmc.passes.precision.narrowing import MATRICES, Narrowing, is_kept
+from lstmc.passes.precision.rounded_cells import fuse_rounded_cells
 from lstmc.passes.weights import fold_into_weights
 from lstmc.targets import Target
 
@@ -36,13 +37,16 @@ class Reduction:
     ranges: Ranges | None = field(default=None, repr=False)
     # The scales and shifts that are in the graph for the precision's sake alone.
     unfolded: frozenset[str] = frozenset()
+    # Whether a quantized file's written-out cells may become layers, which round less.
+    fuses_cells: bool = False
 
     def prepare(
         self, graph: Graph, streams: Streams | None, *, fold: bool
     ) -> tuple[Graph, "Reduction"]:
         """The same meaning in weights that suit the precision, and the reduction to apply."""
         if not streams:
-            return everywhere(lambda part: self._suited(part, fold=fold), graph), self
+            suited = everywhere(lambda part: self._suited(part, fold=fold), graph)
+            return suited, replace(self, fuses_cells=fold)
         assert self.precision in ("int8", "int16")
         # The bodies of loops are not calibrated, and run in plain int8.
         plain = replace(self, precision="int8")
@@ -76,6 +80,8 @@ class Reduction:
             raise ModelError(Fault(cause.format(name), suggest(name, names)) for name in unknown)
         if self.ranges is not None:
             graph = insert_scales(graph, self.ranges, self.precision, self.keep_float)
+        if self.fuses_cells:
+            graph = fuse_rounded_cells(graph)
         reduced = absorb_normalization(fuse_integers(graph), self.unfolded)
         wanted = "int8" if self.precision == "int16" else self.precision
         narrowing = Narrowing(self.target, wanted, self.keep_float)

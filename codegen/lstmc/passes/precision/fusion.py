@@ -53,7 +53,7 @@ def _integers(editor: Editor, real: Value) -> _Quantized | None:
     return _Quantized(editor.operand(source), scale) if source and scale else None
 
 
-def _signed(scale: Scale) -> Scale:
+def signed(scale: Scale) -> Scale:
     if scale.dtype != "uint8":
         return scale
     return Scale(dtype="int8", scale=scale.scale, zero_point=scale.zero_point - 128)
@@ -63,7 +63,7 @@ def _as_signed(layer: Layer[Any], editor: Editor) -> Value | None:
     scale, source = scale_of(layer), editor.writer(layer.tensor("input"), "quantize")
     if not scale or not source or scale.dtype != "uint8" or scale_of(source) != scale:
         return None
-    return snapped(editor, editor.operand(source), _signed(scale))
+    return snapped(editor, editor.operand(source), signed(scale))
 
 
 def _moved(editor: Editor, layer: Layer[Any], parts: list[Value], scale: Scale) -> Value:
@@ -123,11 +123,11 @@ def _product(editor: Editor, layer: Layer[Any], scale: Scale, after: Activation)
     if is_depthwise(layer) or not INT8.holds(layer.constant("weights")):
         return None
     ports = {port: editor.operand(layer, port) for port in layer.node.inputs}
-    ports["input"] = _rescaled(editor, given, _signed(given.scale))
+    ports["input"] = _rescaled(editor, given, signed(given.scale))
     attributes = {
         **layer.node.attributes,
         "activation": activation.model_dump(exclude_none=True),
-        "input": _signed(given.scale).model_dump(),
+        "input": signed(given.scale).model_dump(),
         "output": scale.model_dump(),
     }
     return editor.apply(f"integer_{layer.node.op}", ports, **attributes)
