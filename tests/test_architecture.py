@@ -15,7 +15,8 @@ def kinds_named(text):
     """As a word or as part of an identifier, or by a port that only that kind has."""
     words = {word.lower() for word in re.findall(r"[A-Z]{2,}(?![a-z])|[A-Za-z][a-z]*", text)}
     ports = {port for kind in KINDS for state in kind.states[1:] for port in state[1:]}
-    ports |= {port for kind in KINDS for port in kind.weight_ports}
+    # The ports of a cell without gates, such as "bias", are those of any layer.
+    ports |= {port for kind in KINDS if len(kind.input_ports) > 1 for port in kind.weight_ports}
     return {kind.name for kind in KINDS} & words | ports & set(re.findall(r"\w+", text))
 
 
