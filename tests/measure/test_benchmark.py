@@ -95,7 +95,8 @@ def test_layers_share_the_total(file):
     words = ("bench", file, "--target=cortex-a55", "--clock=500 MHz")
     result = json.loads(cli(*words, "--json").stdout)
     encoder, head, *_ = layers = result["layers"]
-    assert [layer["op"] for layer in layers] == ["lstm", "fully_connected", "softmax", "calls"]
+    operations = [layer["op"] for layer in layers]
+    assert operations == ["lstm", "fully_connected", "softmax", "scan", "calls"]
     assert 1 > encoder["share"] > 0.5 > head["share"] > 0
     # 6 steps of 40 x 15 and 3 x 10 multiply-adds, at four an instruction and four a cycle.
     for figure in ("instructions", "cycles"):
