@@ -5,6 +5,7 @@ import pytest
 from benchmarks import page, peers
 from benchmarks.measurement import measure
 from benchmarks.workloads import VARIANTS, Workload
+from lstmc.readers.graph_format.document import digest
 
 SMALL = Workload("small", inputs=3, cells=5, steps=2)
 
@@ -18,7 +19,7 @@ def test_a_figure_counts_only_if_the_output_is_right(tmp_path):
 
 
 def test_variants_differ_from_the_plain_layer():
-    assert len({variant.model()._digest() for variant in VARIANTS}) == len(VARIANTS)
+    assert len({digest(variant.model()._graph) for variant in VARIANTS}) == len(VARIANTS)
 
 
 def test_only_the_measured_sections_of_a_page_change(tmp_path):
