@@ -11,7 +11,7 @@ from lstmc.building.loops import loop
 from lstmc.passes import simplify
 from lstmc.passes.time import chunk_stacks
 from tests.passes.sketch import Sketch, operations
-from tests.passes.test_time import LAYERS, classifier, stacks
+from tests.passes.test_time import LAYERS, classifier, dual_path, stacks
 from tests.support import assert_close, cli, random_inputs
 
 
@@ -151,3 +151,10 @@ def test_tables_show_each_layer_once_with_all_its_work(tmp_path):
     model.save(path := tmp_path / "kws.json")
     layers = json.loads(cli("check", path, "--json").stdout)["layers"]
     assert [layer["op"] for layer in layers].count("lstm") == 2
+
+
+@pytest.mark.parametrize("port", ["output", "output_state_out"])
+def test_a_recurrence_across_frequency_runs_in_chunks_of_time(port):
+    model = dual_path(23, port)
+    assert assert_chunks_keep_the_meaning(model)
+    assert model.compile(target="portable").verify().passed

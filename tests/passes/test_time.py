@@ -249,3 +249,29 @@ def test_a_stream_goes_on_past_the_window():
     calls = np.stack(np.split(inputs["x"], 12, axis=1))
     got = classifier(8).stream(2).evaluate(calls)["y0"][-1]
     np.testing.assert_allclose(got, classifier(24).evaluate(inputs)["y0"], atol=1e-7)
+
+
+def dual_path(steps=6, port="output", backward_in_time=False, kept=False):
+    """Backwards across five bands, and then along time."""
+    net = Sketch()
+    x = net.input("x", steps, 5, 2)
+    ports = {"output_state_in": net.input("h", steps, 3)} if kept else None
+    across = net.lstm(x, name="across", port=None, ports=ports, direction="backward")
+    if kept:
+        net.carry(ports["output_state_in"], across["output_state_out"], None)
+    y = across[port] if port == "output" else net.reshape(across[port], (steps, 1, 3))
+    direction = "backward" if backward_in_time else "forward"
+    return net.model(net.lstm(y, name="along", time_major=True, direction=direction))
+
+
+@pytest.mark.parametrize("steps", [1, 3])
+@pytest.mark.parametrize("port", ["output", "output_state_out"])
+def test_a_recurrence_across_frequency_treats_steps_apart(port, steps):
+    stream = assert_streams(dual_path(port=port), steps)
+    assert stream._graph.inputs["x"].shape == (steps, 5, 2)
+
+
+@pytest.mark.parametrize("fault", ["backward_in_time", "kept"])
+def test_a_dual_path_that_cannot_stream_along_either_axis_is_refused(fault):
+    with pytest.raises(ModelError, match="cannot stream"):
+        dual_path(**{fault: True}).stream(1)

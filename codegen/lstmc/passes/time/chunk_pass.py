@@ -67,8 +67,7 @@ class ChunkPass(Replay):
         if free := self._timeline.axes.get(name):
             operands = self._operands(layer, dict(free), steps)
             if steps:
-                changes = OPERATIONS[layer.node.op].resized(layer, {free["output"]: len(steps)})
-                self.replay(layer, operands, **changes)
+                self.replay(layer, operands, **self._timeline.resized(layer, len(steps)))
         elif name in self._timeline.paddings:
             self._pad(layer, steps)
         elif name in self._timeline.lookbacks:

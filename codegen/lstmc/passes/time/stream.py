@@ -90,8 +90,7 @@ class Streamer(Replay):
         if not timeline.is_timed(layer):
             self.replay(layer, {})
         elif free := timeline.axes.get(node.name):
-            size = self._per_call(node.writes[0]).shape[free["output"]]
-            changes = OPERATIONS[node.op].resized(layer, {free["output"]: size})
+            changes = timeline.resized(layer, self._count(layer))
             self.replay(layer, self._aligned(layer, free), **changes)
         elif padding := timeline.paddings.get(node.name):
             self._pad(layer, padding)

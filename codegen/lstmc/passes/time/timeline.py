@@ -77,14 +77,27 @@ class Timeline:
     """`tracks` has the tensors with a time axis. `summaries` has those that lack one but depend
     on the window's end, each with the tracks that it sums up.
 
+    Time is the axis of the first recurrence along which the whole model only looks back, and
+    `start` has it in the model's inputs.
+
     A stream never learns where its window ends. Chunks do, which is what `knows_end` says.
     """
 
     def __init__(self, graph: Graph, *, knows_end: bool = False) -> None:
         self.graph, self.layers, self._knows_end = graph, layers(graph), knows_end
         self._writers = {name: layer for layer in self.layers for name in layer.node.writes}
-        self._inputs = _timed_inputs(graph, self._writers)
-        self.window = min(graph.types[name].shape[axis] for name, axis in self._inputs.items())
+        refusals = []
+        for inputs in _candidate_axes(graph, self._writers):
+            try:
+                self._follow_from(inputs)
+                return
+            except ModelError as error:
+                refusals.append(error)
+        raise refusals[0]
+
+    def _follow_from(self, inputs: dict[str, int]) -> None:
+        self.start, self._inputs = inputs, dict(inputs)
+        self.window = min(self.graph.types[name].shape[axis] for name, axis in inputs.items())
         while True:
             self.tracks = {name: Track(axis) for name, axis in self._inputs.items()}
             self.summaries: dict[str, list[Track]] = {}
@@ -108,6 +121,11 @@ class Timeline:
     def is_timed(self, layer: Layer[Any]) -> bool:
         return not self.tracks.keys().isdisjoint(layer.node.reads)
 
+    def resized(self, layer: Layer[Any], steps: int) -> dict[str, Any]:
+        """The attributes that change when a layer that treats steps apart takes this many."""
+        axis = self.tracks[layer.node.writes[0]].axis
+        return OPERATIONS[layer.node.op].resized(layer, {axis: steps})
+
     def _follow(self) -> None:
         kept = set(self.graph.state)
         for layer in self.layers:
@@ -120,6 +138,8 @@ class Timeline:
                     self.summaries |= dict.fromkeys(node.writes, ends)
             elif ends:
                 raise _refused(layer, "its steps need the end of the window, which is the future")
+            elif batch := self._timed_batch(layer):
+                self._follow_batch(layer, batch)
             elif _carries_state(layer):
                 self._follow_recurrence(layer)
             else:
@@ -132,7 +152,8 @@ class Timeline:
         """What the model keeps between windows may be moved, and may start a recurrence."""
         read = kept.intersection(layer.node.reads)
         if self.is_timed(layer):
-            read -= {state.first for state in carried_states(layer)}
+            if not self._timed_batch(layer):
+                read -= {state.first for state in carried_states(layer)}
         elif read and isinstance(OPERATIONS[layer.node.op], Movement):
             kept.update(layer.node.writes)
             return
@@ -197,6 +218,19 @@ class Timeline:
         if free := _free_axis(layer, "output", axis):
             return all(self._is_steady(*operand) for operand in _operands_along(layer, free))
         return layer.node.op == "broadcast"
+
+    def _timed_batch(self, layer: Layer[Any]) -> FreeAxis | None:
+        """The batch of a recurrence, if that is time: one across frequency treats steps apart."""
+        if recurrence_of(layer) and (track := self.tracks.get(layer.tensor("input"))):
+            return _free_axis(layer, "input", track.axis)
+        return None
+
+    def _follow_batch(self, layer: Layer[Any], batch: FreeAxis) -> None:
+        operands = [(n, batch.get(p)) for p in layer.node.inputs for n in layer.tensors(p)]
+        track = self._joined(layer, operands)
+        self.axes[layer.node.name] = batch
+        for port in layer.node.outputs:
+            self._track(layer, layer.tensor(port), replace(track, axis=batch[port]))
 
     def _follow_recurrence(self, layer: Layer[Any]) -> None:
         sequences = {tensor: axis for _, tensor, axis in sequences_of(layer)}
@@ -275,20 +309,25 @@ def interface_axes(graph: Graph) -> dict[str, int]:
     found: dict[str, int] = {}
     with suppress(ModelError):
         writers = {name: layer for layer in layers(graph) for name in layer.node.writes}
-        found |= _timed_inputs(graph, writers)
-        tracks = Timeline(graph).tracks
-        found |= {name: track.axis for name, track in tracks.items() if name in graph.outputs}
+        found = _candidate_axes(graph, writers)[0]
+        timeline = Timeline(graph)
+        tracks = timeline.tracks
+        found = timeline.start | {n: tracks[n].axis for n in graph.outputs if n in tracks}
     return found
 
 
-def _timed_inputs(graph: Graph, writers: Mapping[str, Layer[Any]]) -> dict[str, int]:
-    """The inputs whose steps the first recurrence, or else the first window, walks along."""
+def _candidate_axes(graph: Graph, writers: Mapping[str, Layer[Any]]) -> list[dict[str, int]]:
+    """The inputs' axes that each recurrence walks along, or else those of the first window."""
     recurrent = [each for each in writers.values() if _carries_state(each)]
     windowed = [each for each in writers.values() if isinstance(OPERATIONS[each.node.op], Windowed)]
+    candidates = []
     for layer in recurrent or windowed:
-        for _, tensor, axis in sequences_of(layer):
-            if found := _inputs_behind(graph, writers, tensor, axis):
-                return found
+        behind = (_inputs_behind(graph, writers, n, axis) for _, n, axis in sequences_of(layer))
+        found = next(filter(None, behind), None)
+        if found and found not in candidates:
+            candidates.append(found)
+    if candidates:
+        return candidates if recurrent else candidates[:1]
     for layer in filter(sequences_of, recurrent):
         raise _refused(layer, "its steps are not the steps of any of the model's inputs")
     raise refusal(
@@ -362,6 +401,10 @@ def _operands_along(layer: Layer[Any], free: Mapping[str, int]) -> Iterator[tupl
 
 def _behind(layer: Layer[Any], tensor: str, axis: int) -> list[tuple[str, int]]:
     """The operands' axes that an axis of one of the layer's results continues."""
+    if recurrence_of(layer):
+        [port] = (port for port, name in layer.node.outputs.items() if name == tensor)
+        if batch := _free_axis(layer, port, axis):
+            return [(layer.tensor("input"), batch["input"])]
     if _carries_state(layer):
         whole = tensor == layer.node.outputs.get("output") or tensor in connected(layer, "stacked")
         return [(name, along) for _, name, along in sequences_of(layer) if whole]
