@@ -54,6 +54,13 @@
 #define LSTMC_HIDDEN
 #endif
 
+/* For the loop that follows. GCC takes intrinsics to cost nothing, and would copy out every pass. */
+#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
+#define LSTMC_UNROLL_TWICE _Pragma("GCC unroll 2")
+#else
+#define LSTMC_UNROLL_TWICE
+#endif
+
 #ifdef __GNUC__
 /* Without optimisation, inlining would only make the stack deep and the build slow. */
 #if defined(__OPTIMIZE__)

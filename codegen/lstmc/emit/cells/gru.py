@@ -12,6 +12,9 @@ from lstmc.graph import FLOAT32
 from lstmc.ops.cells.gru import RECURRENT_BIAS, Gru
 from lstmc.ops.cells.gru_fixed_point import FixedGru
 
+# A pass of the reset gate is about 90 bytes of code.
+_MOST_UNROLLED_PASSES = 8
+
 
 class GruUpdate(FloatUpdate):
     early_template, template, candidate = "gru_reset", "gru", "candidate"
@@ -30,6 +33,9 @@ class GruUpdate(FloatUpdate):
         if gate == "candidate":
             return self.activate(gate, vector.load(row.sums[gate][0].along(j)))
         return self.activate(gate, self.products(row, gate, j, vector))
+
+    def is_long(self, j: Loop) -> bool:
+        return j.passes > _MOST_UNROLLED_PASSES
 
     def apply_reset(self, row: Row, j: Loop, vector: Vector) -> str:
         reset = self.as_vector(f"reset{vector.index}")
