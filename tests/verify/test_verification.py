@@ -73,6 +73,14 @@ def test_operands_on_the_border_between_two_levels_may_round_either_way():
     assert max(layer.allowed for layer in result.layers) < 0.1
 
 
+def test_a_border_is_found_among_the_many_zeros_after_a_relu():
+    net = Sketch()
+    model = net.model(net.dense(net.input("x", 40, 512), 4))
+    rows = np.zeros((40, 512))
+    rows[:, 0], rows[:, 1] = 1, (np.arange(40) + 0.5) / 254
+    assert verified(model, rows * 0.7, precision="int8").passed
+
+
 def test_sensitivity_does_not_excuse_a_tolerance_that_the_user_tightened():
     model = chaotic()
     assert not model.compile(target="portable").verify(random_inputs(model), atol=1e-5).passed

@@ -52,9 +52,7 @@ class Jitter:
         operands = {name: tensors[name] for name in layer.node.reads}
         for name, values in operands.items():
             if is_floating(values.dtype) and name not in layer.constants:
-                operands[name] = values + _sizes(layer, values) * self._noise(
-                    values, _FLOAT_OPERANDS
-                )
+                operands[name] = values + self._rounding(layer, values)
         with self._noisy_sigmoids(_FLOAT_SIGMOIDS):
             return evaluate_layer(layer, operands)
 
@@ -69,6 +67,20 @@ class Jitter:
         with self._noisy_sigmoids(_INTEGER_SIGMOIDS):
             return evaluate_in_reals(layer, operands)
 
+    def _rounding(self, layer: Layer[Any], operand: Array) -> Array:
+        """A share of each operand itself, or of the row whose range it is scaled to."""
+        sizes = np.abs(np.where(np.isfinite(operand), operand, 0))
+        if not rounds_operands(getattr(layer.attributes, "precision", "f32")):
+            return np.asarray(sizes * self._noise(operand, _FLOAT_OPERANDS))
+        # A window's row has operands from many places.
+        is_windowed = isinstance(OPERATIONS[layer.node.op], Windowed)
+        ranges = sizes.max(axis=None if is_windowed else -1, keepdims=True)
+        # Equal operands move together. The least of a ReLU's many zeros would otherwise always
+        # fall, and push every other operand of the row to one side of its border.
+        distinct, places = np.unique(operand, return_inverse=True)
+        noise = self._noise(distinct, _FLOAT_OPERANDS)[places].reshape(operand.shape)
+        return np.asarray(ranges * noise)
+
     def _noise(self, like: Array, size: float) -> Array:
         return self._generator.uniform(-size, size, like.shape)
 
@@ -80,16 +92,6 @@ class Jitter:
                 sigmoid=lambda x: sigmoid(x) + self._noise(x, size),
             )
         )
-
-
-def _sizes(layer: Layer[Any], operand: Array) -> Array:
-    """What an operand's rounding is a share of: itself, or the row whose range it is scaled to."""
-    sizes = np.abs(np.where(np.isfinite(operand), operand, 0))
-    if not rounds_operands(getattr(layer.attributes, "precision", "f32")):
-        return np.asarray(sizes)
-    # A window's row has operands from many places.
-    is_windowed = isinstance(OPERATIONS[layer.node.op], Windowed)
-    return np.asarray(sizes.max(axis=None if is_windowed else -1, keepdims=True))
 
 
 def layer_slack(disturbed: Callable[[], Tensors], want: Tensors) -> dict[str, Array]:
