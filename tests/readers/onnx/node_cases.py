@@ -66,11 +66,16 @@ def _arrays(declared, values):
 
 
 def _is_outdated(case):
-    """Early releases of onnx expect NaN for a vector of zeros, and later ones expect zeros."""
-    if case.name != "test_l2normalization_axis_0":
-        return False
-    [(_, [expected])] = case.data_sets
-    return bool(np.isnan(expected).any())
+    """Whether this release of onnx expects an answer that a later one has corrected."""
+    if case.name == "test_l2normalization_axis_0":
+        # NaN for a vector of zeros, and later zeros.
+        [(_, [expected])] = case.data_sets
+        return bool(np.isnan(expected).any())
+    if case.name.startswith("test_qlinearmatmul_") and "_int8_" in case.name:
+        # An overflow that wraps, and later one that saturates.
+        [(_, [expected])] = case.data_sets
+        return -128 not in expected
+    return False
 
 
 def claimed_cases():
