@@ -139,7 +139,7 @@ class Timeline:
             elif ends:
                 raise _refused(layer, "its steps need the end of the window, which is the future")
             elif batch := self._timed_batch(layer):
-                self._follow_batch(layer, batch)
+                self._follow_free_axis(layer, batch)
             elif _carries_state(layer):
                 self._follow_recurrence(layer)
             else:
@@ -225,12 +225,12 @@ class Timeline:
             return _free_axis(layer, "input", track.axis)
         return None
 
-    def _follow_batch(self, layer: Layer[Any], batch: FreeAxis) -> None:
-        operands = [(n, batch.get(p)) for p in layer.node.inputs for n in layer.tensors(p)]
+    def _follow_free_axis(self, layer: Layer[Any], free: FreeAxis) -> None:
+        operands = [(n, free.get(p)) for p in layer.node.inputs for n in layer.tensors(p)]
         track = self._joined(layer, operands)
-        self.axes[layer.node.name] = batch
+        self.axes[layer.node.name] = free
         for port in layer.node.outputs:
-            self._track(layer, layer.tensor(port), replace(track, axis=batch[port]))
+            self._track(layer, layer.tensor(port), replace(track, axis=free[port]))
 
     def _follow_recurrence(self, layer: Layer[Any]) -> None:
         sequences = {tensor: axis for _, tensor, axis in sequences_of(layer)}
@@ -264,9 +264,7 @@ class Timeline:
         )
         result = layer.node.writes[0]
         if free := _free_axis(layer, port, first.axis):
-            operands = [(n, free.get(p)) for p in layer.node.inputs for n in layer.tensors(p)]
-            self.axes[layer.node.name] = free
-            self._track(layer, result, replace(self._joined(layer, operands), axis=free["output"]))
+            self._follow_free_axis(layer, free)
         elif layer.node.op == "slice" and layer.shape("output")[first.axis] == 1:
             end = self.window // first.stride - first.delay
             if (age := end - 1 - layer.attributes.starts[first.axis]) < 0:
